@@ -1,0 +1,1 @@
+"""Gap reports, writers and the loop that improves a library."""

@@ -1,0 +1,1 @@
+"""Skill folders in and out, and task files."""

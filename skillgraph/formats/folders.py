@@ -1,0 +1,183 @@
+"""Find the skills below a folder, and read them."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skillgraph.errors import InputError, LimitError
+from skillgraph.graph import limits
+from skillgraph.graph.parse import parse
+from skillgraph.graph.skill import File, Problem, Skill, main_file
+from skillgraph.graph.units import Tree
+
+_NEVER_READ = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", "__MACOSX"}
+_DANGLING = "The link points to nothing. Remove it, or restore what it pointed to."
+_BAD_NAME = "The name is not UTF-8, so it was not read. Rename it."
+
+
+@dataclass(slots=True)
+class Entry:
+    """A skill that was found and not yet read. Its `stamp` changes whenever one of its files does."""
+
+    id: str
+    folder: str
+    main: str
+    paths: list[str] = field(default_factory=list)
+    stamp: str = ""
+
+
+@dataclass
+class Scan:
+    """The skills below some folders. `unseen` holds the ids at or below which it could not look."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)
+
+    def report(self, path: str, message: str, id: str | None = None) -> None:
+        self.problems.append(Problem(os.fsencode(path).decode(errors="replace"), message))
+        if id is not None:
+            self.unseen.append(id)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """One entry, read. `skill` and `tree` are None if its SKILL.md is unusable; `problems` says why."""
+
+    skill: Skill | None
+    tree: Tree | None
+    problems: list[Problem]
+
+
+def scan(roots: Sequence[str | Path]) -> Scan:
+    """List the skills below `roots` without reading any. The first root wins an id."""
+    found = Scan()
+    for root in roots:
+        path = os.path.realpath(os.path.expanduser(root))
+        if not os.path.isdir(path):
+            cause = "is a file" if os.path.exists(path) else "does not exist"
+            raise InputError(f"{root} {cause}. Name a folder that holds skill folders.")
+        _visit(found, path, "", (path,))
+    return found
+
+
+def rescan(entry: Entry) -> Entry | None:
+    """The entry as it is on disk now, or None if the skill is gone."""
+    found = Scan()
+    _visit(found, entry.folder, entry.id, (os.path.realpath(entry.folder),))
+    return found.entries.get(entry.id)
+
+
+def load(entry: Entry) -> Loaded:
+    """Read and parse one skill. It loads whole or not at all."""
+    main = os.path.join(entry.folder, entry.main)
+    try:
+        skill = Skill(entry.id, {path: _read(os.path.join(entry.folder, path)) for path in entry.paths})
+        tree = parse(skill)
+    except OSError as error:
+        return Loaded(None, None, [Problem(str(error.filename or main), _unreadable(error))])
+    except InputError as error:
+        return Loaded(None, None, [Problem(main, str(error))])
+    return Loaded(skill, tree, [Problem(main, warning) for warning in tree.warnings])
+
+
+def _read(path: str) -> File:
+    with open(path, "rb") as file:
+        return File(file.read(), bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR))
+
+
+def _unreadable(error: OSError) -> str:
+    return f"It cannot be read: {error.strerror}. Check that it exists and that you may read it."
+
+
+def _listing(found: Scan, folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as listing:
+        children = sorted(listing, key=lambda child: child.name)
+    usable = []
+    for child in children:
+        if not child.name.isascii() and child.name != child.name.encode(errors="replace").decode():
+            found.report(child.path, _BAD_NAME)
+        elif child.name not in _NEVER_READ:
+            usable.append(child)
+    return usable
+
+
+def _visit(found: Scan, folder: str, id: str, trail: tuple[str, ...]) -> None:
+    """`trail` holds the real paths of `folder` and the folders above it, to notice a loop of links."""
+    try:
+        _check_depth(trail)
+        children = _listing(found, folder)
+        if main := main_file([child.name for child in children]):
+            id = id or os.path.basename(folder)
+            if id not in found.entries:
+                found.entries[id] = _entry(found, Entry(id, folder, main), children, trail[-1])
+            return
+    except OSError as error:
+        found.report(str(error.filename or folder), _unreadable(error), id)
+        return
+    except InputError as error:
+        found.report(folder, str(error), id)
+        return
+    for child in children:
+        child_id = f"{id}/{child.name}" if id else child.name
+        if child.is_symlink() and not os.path.exists(child.path):
+            found.report(child.path, _DANGLING, child_id)
+        elif child.is_dir():
+            real = os.path.realpath(child.path) if child.is_symlink() else f"{trail[-1]}{os.sep}{child.name}"
+            if any(above == real or above.startswith(real + os.sep) for above in trail):
+                found.report(child.path, "The link leads back to a folder above it. Remove it.")
+            else:
+                _visit(found, child.path, child_id, (*trail, real))
+        elif child.name.lower() in ("skill.md.txt", "skill.md.md", "skill.txt", "skill.markdown"):
+            found.report(child.path, "The file is not named SKILL.md, so it is not a skill. Rename it.", id)
+
+
+def _check_depth(trail: tuple[str, ...]) -> None:
+    if len(trail) > limits.FOLDER_DEPTH:
+        raise LimitError(f"Folders nest more than {limits.FOLDER_DEPTH} deep here. Flatten them.")
+
+
+def _entry(found: Scan, entry: Entry, children: list[os.DirEntry[str]], real: str) -> Entry:
+    stamps, total = [entry.folder], 0
+    for path, child in _files(found, entry, children, "", (real,)):
+        status = child.stat()
+        total += status.st_size
+        if status.st_size > limits.FILE_BYTES:
+            raise LimitError(f"{path} is over {limits.FILE_BYTES // 2**20} MiB. Move it out of the skill.")
+        if total > limits.SKILL_BYTES or len(entry.paths) >= limits.SKILL_FILES:
+            raise LimitError(
+                f"The skill has over {limits.SKILL_FILES:,} files or {limits.SKILL_BYTES // 2**20} MiB. "
+                "Move what it does not need out of its folder."
+            )
+        entry.paths.append(path)
+        stamps.append(f"{path}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}")
+    if entry.main not in entry.paths:
+        raise InputError(f"{entry.main} is not a file that can be read, so the skill was not loaded.")
+    entry.stamp = "\0".join(stamps)
+    return entry
+
+
+def _files(
+    found: Scan, entry: Entry, children: list[os.DirEntry[str]], prefix: str, trail: tuple[str, ...]
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """The files of a skill. `trail` starts with its real folder, which links may not leave."""
+    _check_depth(trail)
+    for child in children:
+        path, real = prefix + child.name, f"{trail[-1]}{os.sep}{child.name}"
+        if child.is_symlink():
+            real = os.path.realpath(child.path)
+            linked_main = path == entry.main and real.lower().endswith((".md", ".markdown"))
+            if not os.path.exists(real):
+                found.report(child.path, _DANGLING)
+                continue
+            if real in trail or not (real.startswith(trail[0] + os.sep) or linked_main):
+                found.report(child.path, "The link leads out of the skill or in a circle. Use a copy.")
+                continue
+        if child.is_file():
+            yield path, child
+        elif child.is_dir():
+            yield from _files(found, entry, _listing(found, child.path), path + "/", (*trail, real))
+        else:
+            found.report(child.path, "It is not a regular file, so it was not read. Move it elsewhere.")

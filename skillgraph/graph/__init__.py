@@ -1,0 +1,1 @@
+"""Skills, their units and their edits: types and pure functions."""

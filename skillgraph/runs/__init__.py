@@ -1,0 +1,1 @@
+"""Environments, rollouts, measured benefit and evaluation."""

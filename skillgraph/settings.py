@@ -1,0 +1,85 @@
+"""Settings: arguments first, then the environment, then `skillgraph.toml` in the home folder.
+
+Nothing is read from the working directory, where a cloned repository could name the server that
+receives every prompt.
+"""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from skillgraph.errors import SettingsError
+
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+
+
+class Settings(BaseSettings):
+    """Field `x` is `SKILLGRAPH_X` in the environment; the Neo4j fields keep their usual names."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="SKILLGRAPH_", env_ignore_empty=True, frozen=True, extra="forbid"
+    )
+
+    home: Path
+    encoder: str = DEFAULT_ENCODER
+    budget: PositiveInt = 10_000
+
+    neo4j_uri: str | None = Field(None, validation_alias="neo4j_uri")
+    neo4j_username: str = Field("neo4j", validation_alias="neo4j_username")
+    neo4j_password: SecretStr | None = Field(None, validation_alias="neo4j_password")
+    neo4j_database: str | None = Field(None, validation_alias="neo4j_database")
+
+    llm_url: str | None = None
+    llm_model: str | None = None
+    llm_api_key: SecretStr | None = None
+    llm_timeout: PositiveFloat = 30.0
+
+    serve_token: SecretStr | None = None
+    store_tasks: bool = False
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[Any, ...]:
+        return init_settings, env_settings, lambda: _read_file(init_settings()["home"] / "skillgraph.toml")
+
+    @classmethod
+    def load(cls, home: str | Path | None = None, **given: Any) -> "Settings":
+        """Read the settings. An argument of None counts as not given."""
+        home = home or os.environ.get("SKILLGRAPH_HOME") or platformdirs.user_data_path("skillgraph")
+        given = {name: value for name, value in given.items() if value is not None}
+        folder = Path(home).expanduser().absolute()
+        try:
+            return cls(home=folder, **given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+            raise SettingsError(
+                f"Setting {first['loc'][0]}: {cause}. "
+                f"Correct it in the flags, the environment or {folder / 'skillgraph.toml'}."
+            ) from None  # the original quotes the value, which may be a secret
+
+    def folder(self, name: str) -> Path:
+        """A folder for state inside the home, created so that only its owner can enter it."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.home / name).mkdir(mode=0o700, exist_ok=True)
+        return self.home / name
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"Cannot read {path}: {error}. Save it as UTF-8 TOML, or remove it.") from error

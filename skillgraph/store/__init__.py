@@ -1,0 +1,1 @@
+"""Neo4j: the connection, migrations, commits and the private server."""

@@ -1,0 +1,1 @@
+"""Training of the planner and the renderer, which needs torch."""
