@@ -69,6 +69,11 @@ class Settings(BaseSettings):
                 f"Correct it in the flags, the environment or {folder / 'skillgraph.toml'}."
             ) from None  # the original quotes the value, which may be a secret
 
+    @property
+    def names_a_model(self) -> bool:
+        """Whether any step of building a context may use a language model."""
+        return bool(self.llm_model or self.llm_url)
+
     def folder(self, name: str) -> Path:
         """A folder for state inside the home, created so that only its owner can enter it."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)

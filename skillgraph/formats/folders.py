@@ -51,14 +51,20 @@ class Loaded:
     problems: list[Problem]
 
 
+def check_folder(root: str | Path) -> str:
+    """The real path of a folder of skills."""
+    path = os.path.realpath(os.path.expanduser(root))
+    if not os.path.isdir(path):
+        cause = "is a file" if os.path.exists(path) else "does not exist"
+        raise InputError(f"{root} {cause}. Name a folder that holds skill folders.")
+    return path
+
+
 def scan(roots: Sequence[str | Path]) -> Scan:
     """List the skills below `roots` without reading any. The first root wins an id."""
     found = Scan()
     for root in roots:
-        path = os.path.realpath(os.path.expanduser(root))
-        if not os.path.isdir(path):
-            cause = "is a file" if os.path.exists(path) else "does not exist"
-            raise InputError(f"{root} {cause}. Name a folder that holds skill folders.")
+        path = check_folder(root)
         _visit(found, path, "", (path,))
     return found
 

@@ -61,7 +61,7 @@ def read_front_matter(text: str) -> FrontMatter:
         if source.strip() and not entries:
             return FrontMatter()  # prose between two horizontal rules
         fields = {key: _load_entry(key, value) for key, value in entries}
-    fields = {key.lower() if key.lower() in _PROSE_FIELDS else key: value for key, value in fields.items()}
+    fields = {key.lower(): value for key, value in fields.items() if key.lower() in _PROSE_FIELDS} | fields
     return FrontMatter(fields, closing.end(), tuple(_mend_prose(fields, entries)))
 
 
@@ -140,5 +140,5 @@ def _mend_prose(fields: dict[str, Any], entries: list[tuple[str, str]]) -> list[
             )
         elif not isinstance(fields.get(key), str) and not typed.startswith("- "):
             fields[key] = typed
-    repeated = [key for key in _PROSE_FIELDS if keys.count(key) > 1]
+    repeated = [key for key in _PROSE_FIELDS if [typed for typed, _ in entries].count(key) > 1]
     return warnings + [f"The {key} is given twice, and the last was used. Keep one." for key in repeated]

@@ -1,0 +1,258 @@
+"""The one object that programs, servers and commands use."""
+
+import math
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from skillgraph.api.folder_source import FolderSource
+from skillgraph.api.workspace import Workspace
+from skillgraph.engine.engine import Engine
+from skillgraph.engine.result import Context
+from skillgraph.errors import InputError, NotFoundError, SkillGraphError
+from skillgraph.formats.folders import check_folder
+from skillgraph.formats.tasks import Task, check_task, read_tasks
+from skillgraph.graph.skill import Problem
+from skillgraph.settings import Settings
+
+if TYPE_CHECKING:
+    from skillgraph.api.browser import Browser
+    from skillgraph.api.database import Database
+    from skillgraph.api.evaluation import Evaluation
+    from skillgraph.api.evolution import Evolution
+    from skillgraph.api.history import History
+    from skillgraph.api.learning import Learning
+    from skillgraph.api.library import Library
+    from skillgraph.api.queries import Queries
+    from skillgraph.api.server import Server
+    from skillgraph.api.usage import Usage
+
+_REFRESH_SECONDS = 1.0
+_ALWAYS_SCANNED = 100  # skills; a larger folder is scanned once a second, and the served skills each time
+
+
+class SkillInfo(NamedTuple):
+    id: str
+    name: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    skills: list[SkillInfo]
+    problems: list[Problem]
+
+
+class SkillGraph:
+    """A library of skills, in folders or in Neo4j. `context` may be called from several threads."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._following = False
+        self._stale: list[str] = []
+
+    @classmethod
+    def from_folder(cls, folder: str | Path, *more: str | Path, **settings: Any) -> Self:
+        """Read skill folders, with no database. The first folder wins an id."""
+        for each in (folder, *more):
+            check_folder(each)
+        return cls(Workspace(Settings.load(**settings), [folder, *more]))
+
+    @classmethod
+    def connect(cls, at: int | str | None = None, **settings: Any) -> Self:
+        """Use the graph in Neo4j: its head, or the version or tag `at`."""
+        return cls(Workspace(Settings.load(**settings), at=at))
+
+    @property
+    def settings(self) -> Settings:
+        return self.workspace.settings
+
+    @property
+    def problems(self) -> list[Problem]:
+        """What could not be read in the folders when they were last scanned."""
+        source = self.workspace.source
+        return source.problems if isinstance(source, FolderSource) else []
+
+    def context(
+        self,
+        task: str,
+        budget: int | None = None,
+        domain: str | None = None,
+        *,
+        sent: Mapping[str, str] | None = None,
+    ) -> Context:
+        """The text that an agent should read for a task, in at most `budget` characters.
+
+        `sent` is the `shown` of earlier contexts that the agent still has: those units are not sent again.
+        """
+        check_task(task)
+        source = self.workspace.source
+        engine = self.workspace.engine(math.inf if self._following else self._max_age())
+        context = self._answer(engine, task, budget, domain, sent)
+        if isinstance(source, FolderSource) and not source.unchanged(skill.id for skill in context.skills):
+            context = self._answer(self.workspace.engine(), task, budget, domain, sent)
+        return context
+
+    def contexts(
+        self, tasks: str | Path | Iterable[Task], budget: int | None = None, domain: str | None = None
+    ) -> Iterator[Context]:
+        """A context for each task of a task file, in order, all from one state of the library."""
+        listed = read_tasks(tasks) if isinstance(tasks, str | Path) else tasks
+        engine = self.workspace.engine()
+        return (replace(self._answer(engine, task.text, budget, domain, None), id=task.id) for task in listed)
+
+    def _max_age(self) -> float:
+        source = self.workspace.source
+        return _REFRESH_SECONDS if isinstance(source, FolderSource) and len(source) > _ALWAYS_SCANNED else 0.0
+
+    def _answer(
+        self,
+        engine: Engine,
+        task: str,
+        budget: int | None,
+        domain: str | None,
+        sent: Mapping[str, str] | None,
+    ) -> Context:
+        if not len(engine.snapshot):
+            raise InputError(self._why_empty())
+        context = engine.context(task, self.settings.budget if budget is None else budget, domain, sent)
+        notices = (*self._stale, *self.workspace.source.notices)
+        return replace(context, fallbacks=(*notices, *context.fallbacks)) if notices else context
+
+    def _why_empty(self) -> str:
+        if not self.workspace.folders:
+            return (
+                "The graph holds no skills. Run `skillgraph import DIR`, or read a folder with --skills DIR."
+            )
+        folders = ", ".join(map(str, self.workspace.folders))
+        if self.problems:
+            return f"No skill in {folders} could be read. {self.problems[0].path}: {self.problems[0].message}"
+        return f"There are no skills in {folders}. Each skill is a folder with a SKILL.md in it."
+
+    def skills(self) -> Listing:
+        """Every skill, by id, and what could not be read. Folders are listed without loading a model."""
+        if self.workspace.folders:
+            trees, problems = FolderSource.read(self.workspace.folders)
+        else:
+            snapshot = self.workspace.snapshot()
+            trees, problems = map(snapshot.tree, sorted(snapshot.rows)), []
+        return Listing([SkillInfo(tree.id, tree.name, tree.description) for tree in trees], sorted(problems))
+
+    def expand(self, unit: str) -> str:
+        """The source text of a skill or of one unit's subtree, such as a part that a context left out."""
+        snapshot = self.workspace.snapshot()
+        skill = snapshot.owner(unit)
+        if skill is None:
+            raise NotFoundError(f"There is no skill or unit {unit}. `skillgraph list` shows the skills' ids.")
+        tree = snapshot.tree(skill)
+        return tree.text(tree.position(unit))
+
+    @contextmanager
+    def following(self) -> Iterator[Self]:
+        """For servers: refresh in the background once a second, so that no request waits for the source."""
+        self.workspace.engine()
+        done = threading.Event()
+
+        def follow() -> None:
+            while not done.wait(_REFRESH_SECONDS * 0.8):
+                try:
+                    self.workspace.engine()
+                    self._stale = []
+                except SkillGraphError as error:
+                    self._stale = [f"refresh: answered from the last snapshot. {error}"]
+
+        thread = threading.Thread(target=follow, name="skillgraph-follow", daemon=True)
+        self._following = True
+        thread.start()
+        try:
+            yield self
+        finally:
+            self._following, self._stale = False, []
+            done.set()
+            thread.join(5)
+
+    # Each area is imported on first use, so that a context pays for none of them.
+
+    @cached_property
+    def library(self) -> "Library":
+        """Import, export, show, edit and lock."""
+        from skillgraph.api.library import Library
+
+        return Library(self.workspace)
+
+    @cached_property
+    def history(self) -> "History":
+        """Versions, tags, diffs, lineage and reverts."""
+        from skillgraph.api.history import History
+
+        return History(self.workspace)
+
+    @cached_property
+    def queries(self) -> "Queries":
+        """Read-only Cypher."""
+        from skillgraph.api.queries import Queries
+
+        return Queries(self.workspace)
+
+    @cached_property
+    def database(self) -> "Database":
+        """Initialise, check, back up and restore the graph."""
+        from skillgraph.api.database import Database
+
+        return Database(self.workspace)
+
+    @cached_property
+    def server(self) -> "Server":
+        """The private Neo4j server."""
+        from skillgraph.api.server import Server
+
+        return Server(self.workspace)
+
+    @cached_property
+    def browser(self) -> "Browser":
+        """Neo4j Browser."""
+        from skillgraph.api.browser import Browser
+
+        return Browser(self.workspace)
+
+    @cached_property
+    def evaluation(self) -> "Evaluation":
+        """Selection quality beside the flat baselines."""
+        from skillgraph.api.evaluation import Evaluation
+
+        return Evaluation(self.workspace)
+
+    @cached_property
+    def learning(self) -> "Learning":
+        """Measure Δ, train a planner and compare pass rates."""
+        from skillgraph.api.learning import Learning
+
+        return Learning(self.workspace)
+
+    @cached_property
+    def evolution(self) -> "Evolution":
+        """Improve the library from failures."""
+        from skillgraph.api.evolution import Evolution
+
+        return Evolution(self.workspace)
+
+    @cached_property
+    def usage(self) -> "Usage":
+        """What was served, and how it turned out."""
+        from skillgraph.api.usage import Usage
+
+        return Usage(self.workspace)
+
+    def close(self) -> None:
+        """Close the connection to Neo4j, if one was opened. The private server keeps running."""
+        self.workspace.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,100 @@
+"""What the parts of the facade share: the settings, the encoder, the store and the current snapshot."""
+
+import threading
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from skillgraph.engine.engine import Engine
+from skillgraph.engine.roles import Roles
+from skillgraph.errors import InputError
+from skillgraph.index.embeddings import CachedEncoder
+from skillgraph.index.snapshot import Snapshot
+from skillgraph.models.encoders import Encoder, load_encoder
+from skillgraph.settings import Settings
+
+if TYPE_CHECKING:
+    from skillgraph.store.connection import Store
+
+
+class Source(Protocol):
+    """Where a library comes from. `notices` say what went wrong in the last call that was got around."""
+
+    notices: list[str]
+
+    def current(self) -> Snapshot:
+        """The library as it is now."""
+
+
+class Workspace:
+    """Reads the `folders` if there are any, and otherwise the graph, `at` a version or tag or at its head."""
+
+    def __init__(
+        self, settings: Settings, folders: Sequence[str | Path] = (), at: int | str | None = None
+    ) -> None:
+        if folders and at is not None:
+            raise InputError(
+                "A folder has no versions. Leave out --at, or leave out --skills to read the graph."
+            )
+        self.settings = settings
+        self.folders = folders
+        self.at = at
+        self._refreshing = threading.RLock()
+        self._engine: Engine | None = None
+        self._checked = 0.0
+
+    @cached_property
+    def task_encoder(self) -> Encoder:
+        """For tasks, of which nothing is kept."""
+        return load_encoder(self.settings)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """For a library's texts, whose vectors are cached on disk."""
+        return CachedEncoder(self.settings, self.task_encoder)
+
+    @cached_property
+    def store(self) -> "Store":
+        from skillgraph.store.connection import Store
+
+        return Store.open(self.settings)
+
+    @cached_property
+    def source(self) -> Source:
+        if self.folders:
+            from skillgraph.api.folder_source import FolderSource
+
+            return FolderSource(self.settings, self.encoder, self.folders)
+        from skillgraph.api.graph_source import GraphSource
+
+        return GraphSource(self)
+
+    def roles(self) -> Roles:
+        """The language-model roles that the settings name, if any."""
+        if not self.settings.names_a_model:
+            return Roles()
+        from skillgraph.api.roles import load_roles
+
+        return load_roles(self.settings)
+
+    def engine(self, max_age: float = 0.0) -> Engine:
+        """The engine on the current snapshot, which was checked against its source `max_age` seconds ago at most."""
+        if self._engine and time.monotonic() - self._checked < max_age:
+            return self._engine
+        with self._refreshing:
+            snapshot = self.source.current()
+            if self._engine is None or self._engine.snapshot is not snapshot:
+                roles = self._engine.roles if self._engine else self.roles()
+                self._engine = Engine(snapshot, self.task_encoder, roles=roles)
+            self._checked = time.monotonic()
+            return self._engine
+
+    def snapshot(self) -> Snapshot:
+        return self.engine().snapshot
+
+    def close(self) -> None:
+        if "store" in vars(self):
+            self.store.close()
+            del self.store

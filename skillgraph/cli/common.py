@@ -1,0 +1,45 @@
+"""The options and the output that commands share."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from pydantic_core import to_json
+
+if TYPE_CHECKING:
+    from skillgraph.api.facade import SkillGraph
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Skills = Annotated[
+    list[Path] | None,
+    typer.Option("--skills", metavar="DIR", help="Read this folder, with no database. Repeat it for more."),
+]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="VERSION", help="Read the graph at a version or tag.")
+]
+Budget = Annotated[
+    int | None, typer.Option("--budget", metavar="CHARS", help="The most characters in a context (10,000).")
+]
+Domain = Annotated[str | None, typer.Option("--domain", help="The domain, which has a planner of its own.")]
+
+
+def open_graph(skills: Sequence[Path] | None = None, at: str | None = None, **settings: Any) -> "SkillGraph":
+    """The folders if there are any, else the graph. Use it in a `with` block."""
+    from skillgraph.api.facade import SkillGraph
+    from skillgraph.api.workspace import Workspace
+    from skillgraph.settings import Settings
+
+    return SkillGraph(Workspace(Settings.load(**settings), skills or (), at))
+
+
+def emit(value: Any, as_json: bool, text: str | Callable[[], str] = "") -> None:
+    """Print a result: `value` as one line of JSON (dataclasses and models too), or else `text`, if any."""
+    shown = to_json(value, inf_nan_mode="null").decode() if as_json else text() if callable(text) else text
+    if shown:
+        print(shown, flush=True)
+
+
+def warn(text: str) -> None:
+    print(f"skillgraph: {text}", file=sys.stderr)

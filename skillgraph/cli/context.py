@@ -1,0 +1,82 @@
+"""`context` and `list`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skillgraph.cli.common import At, Budget, Domain, Json, Skills, emit, open_graph, warn
+from skillgraph.errors import InputError
+
+app = typer.Typer()
+
+_PROBLEMS_SHOWN = 5
+
+
+@app.command()
+def context(
+    task: Annotated[
+        str | None, typer.Argument(help="What the agent has to do, or - to read it from stdin.")
+    ] = None,
+    tasks: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Answer each task of a JSON Lines file.")
+    ] = None,
+    skills: Skills = None,
+    at: At = None,
+    budget: Budget = None,
+    domain: Domain = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Say why each part was taken or left.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the skill text that an agent should read for a task."""
+    if (task is None) == (tasks is None):
+        raise InputError(
+            'Give one task, as in `skillgraph context "…"`, or a file of them with --tasks FILE.'
+        )
+    if task == "-":
+        task = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    with open_graph(skills, at) as graph:
+        results = (
+            graph.contexts(tasks, budget, domain) if tasks else [graph.context(task or "", budget, domain)]
+        )
+        for path, message in graph.problems[:_PROBLEMS_SHOWN]:
+            warn(f"{path}: {message}")
+        if len(graph.problems) > _PROBLEMS_SHOWN:
+            warn(
+                f"{len(graph.problems) - _PROBLEMS_SHOWN} more problems; `skillgraph list --skills DIR` names all."
+            )
+        for number, result in enumerate(results, 1):
+            for fallback in result.fallbacks:
+                warn(fallback)
+            heading = f"==> {result.id or number} <==\n" if tasks else ""
+            emit(result.to_json(explain), as_json, heading + result.text)
+            if explain and not as_json:
+                from skillgraph.cli.explain import print_reasons
+
+                print_reasons(result)
+            elif not (result.text or as_json or tasks):
+                warn("The context is empty; --explain says why.")
+
+
+@app.command("list")
+def list_skills(skills: Skills = None, at: At = None, as_json: Json = False) -> None:
+    """List the skills, and anything that could not be read."""
+    with open_graph(skills, at) as graph:
+        listing = graph.skills()
+    width = min(50, max((len(skill.id) for skill in listing.skills), default=0))
+    emit(
+        {
+            "skills": [skill._asdict() for skill in listing.skills],
+            "problems": [problem._asdict() for problem in listing.problems],
+        },
+        as_json,
+        lambda: "\n".join(f"{id:{width}}  {' '.join(text.split())[:100]}" for id, _, text in listing.skills),
+    )
+    if not as_json:
+        for path, message in listing.problems:
+            warn(f"{path}: {message}")
+        if not listing.skills:
+            warn(
+                "There are no skills. Each is a folder with a SKILL.md in it; `skillgraph import DIR` stores them."
+            )

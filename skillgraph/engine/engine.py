@@ -1,0 +1,145 @@
+"""The pipeline: gate, seeds, walk, planner, tiers, verifier, rewriter, renderer, pack."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from skillgraph.engine import layout
+from skillgraph.engine.admission import admit
+from skillgraph.engine.candidates import Candidates, find_candidates
+from skillgraph.engine.general import GeneralPlanner
+from skillgraph.engine.neighbourhood import SkillEdges
+from skillgraph.engine.options import Options
+from skillgraph.engine.planner import Planner, SeedPlanner
+from skillgraph.engine.query import Query, read_query
+from skillgraph.engine.relevance import weigh
+from skillgraph.engine.result import Context, UnitChoice
+from skillgraph.engine.roles import Request, Roles
+from skillgraph.engine.verifier import route
+from skillgraph.errors import InputError, SkillGraphError
+from skillgraph.formats.tasks import check_task
+from skillgraph.graph.registry import VerifierRule
+from skillgraph.graph.skill import digest
+from skillgraph.index.snapshot import Snapshot
+from skillgraph.index.terms import terms
+from skillgraph.models.encoders import Encoder
+
+DEFAULT_DOMAIN = "default"
+
+
+class Engine:
+    """Builds contexts from one snapshot. Safe across threads. A `planner`, if given, is used for every task."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        encoder: Encoder,
+        options: Options | None = None,
+        roles: Roles | None = None,
+        planner: Planner | None = None,
+    ) -> None:
+        self.snapshot = snapshot
+        self.encoder = encoder
+        self.options = options or Options()
+        self.roles = roles or Roles()
+        self._forced = planner
+        self._trained: dict[str, Planner] = {}
+
+    @cached_property
+    def _edges(self) -> SkillEdges:
+        return SkillEdges(self.snapshot)
+
+    @cached_property
+    def _rules(self) -> list[tuple[frozenset[int], VerifierRule]]:
+        """The most specific last."""
+        stemmed = [(frozenset(terms(" ".join(rule.when))), rule) for rule in self.snapshot.registry.rules]
+        return sorted(stemmed, key=lambda pair: len(pair[0]))
+
+    def planner(self, domain: str | None = None) -> Planner:
+        domain = domain or DEFAULT_DOMAIN
+        if self._forced:
+            return self._forced
+        if self.options.planner == "none":
+            return SeedPlanner()
+        if self.options.planner == "general" or domain not in self.snapshot.registry.planners:
+            return GeneralPlanner()
+        if domain not in self._trained:
+            from skillgraph.engine.trained import load_planner
+
+            self._trained[domain] = load_planner(self.snapshot.registry.planners[domain])
+        return self._trained[domain]
+
+    def query(self, task: str) -> Query:
+        check_task(task)
+        return read_query(task, self.snapshot, self.encoder)
+
+    def candidates(self, task: str) -> Candidates:
+        """The shortlist for a task, with its evidence. The snapshot must hold a selectable skill."""
+        return find_candidates(self.snapshot, self._edges, self.query(task), self.options)
+
+    def context(
+        self,
+        task: str,
+        budget: int = 10_000,
+        domain: str | None = None,
+        sent: Mapping[str, str] | None = None,
+    ) -> Context:
+        """`sent` is the `shown` of earlier contexts that the agent still has. Those units are left out."""
+        request = Request(task)
+        check_task(task)
+        if budget < 1:
+            raise InputError(f"A budget of {budget} leaves no room. Give a positive number of characters.")
+        if task.strip() and self.snapshot.selectable.any():
+            context = self._build(request, self.candidates(task), budget, domain, sent or {})
+        else:
+            context = Context(gate="there is no task, or no skill that may be selected")
+        return replace(
+            context,
+            version=self.snapshot.version,
+            fallbacks=tuple(dict.fromkeys(request.fallbacks)),
+            spent=dict(request.spent),
+            ms=(time.perf_counter() - request.started) * 1000,
+        )
+
+    def _build(
+        self,
+        request: Request,
+        candidates: Candidates,
+        budget: int,
+        domain: str | None,
+        sent: Mapping[str, str],
+    ) -> Context:
+        try:
+            plan = self.planner(domain).plan(candidates)
+        except SkillGraphError as error:
+            request.fallbacks.append(f"planner: {error}")
+            plan = GeneralPlanner().plan(candidates)
+        is_open = plan.chance >= plan.floor
+        if self.roles.gate:
+            is_open = self.roles.gate.needs_skills(request, plan.chance, is_open)
+        rules = {rule.unit: rule for stems, rule in self._rules if stems <= candidates.query.stems}
+        choices = admit(candidates, plan, is_open, rules, self.options)
+        skills = [weigh(candidates, i, choice) for i, choice in choices if choice.tier != "mismatched"]
+        routings = route(request, skills, rules, budget, self.roles.verifier)
+        blocks, units, shown, used = [], [], {}, []
+        for skill, routing in zip(skills, routings, strict=True):
+            tree, kept, text = skill.tree, set[int](), ""
+            for position, verdict in sorted(routing.items()):
+                more = {"skip": [], "decompose": [position]}.get(verdict.action, tree.subtree(position))
+                longer = layout.block(tree, kept | set(more))
+                if len(layout.SEPARATOR.join([*blocks, longer])) > budget:
+                    break
+                kept, text = kept | set(more), longer
+                units.append(UnitChoice(tree.units[position].id, *verdict, tree.id))
+            if text:
+                blocks.append(text)
+                used.append(skill.choice)
+                shown |= {tree.units[p].id: digest(tree.units[p].text)[:16] for p in kept}
+        return Context(
+            text=layout.SEPARATOR.join(blocks),
+            skills=tuple(used),
+            candidates=tuple(choice for _, choice in choices[:10]),
+            units=tuple(units),
+            shown=shown,
+        )

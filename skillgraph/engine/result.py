@@ -1,0 +1,80 @@
+"""A context, and the reasons behind it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from skillgraph.graph.registry import Action
+
+Tier = Literal["compatible", "partial", "mismatched"]
+
+
+@dataclass(frozen=True)
+class SkillChoice:
+    """A candidate skill. Its score lies in [0, 1]; `evidence` holds the signals that it came from."""
+
+    id: str
+    score: float
+    tier: Tier
+    reason: str = ""
+    evidence: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class UnitChoice:
+    """A visited unit. An accepted one stands for its subtree; of a decomposed one, its own text is shown."""
+
+    id: str
+    action: Action
+    reason: str = ""
+    skill: str = ""
+    title: str = ""
+    depth: int = 0
+
+
+@dataclass(frozen=True)
+class Context:
+    """`text` is what the agent reads, and is empty if the task needs no skill.
+
+    `skills` are those in the text, and `candidates` the best ten, admitted or not. `units` is the
+    verifier's path. `shown` maps the id of every unit whose own text is in `text` to that text's digest.
+    `spent` counts calls and tokens of language models, and the characters sent to a rewriter.
+    """
+
+    text: str = ""
+    version: int | None = None
+    skills: tuple[SkillChoice, ...] = ()
+    candidates: tuple[SkillChoice, ...] = ()
+    units: tuple[UnitChoice, ...] = ()
+    shown: dict[str, str] = field(default_factory=dict)
+    gate: str = ""
+    fallbacks: tuple[str, ...] = ()
+    spent: dict[str, float] = field(default_factory=dict)
+    ms: float = 0.0
+    id: str | None = None
+
+    @property
+    def ranking(self) -> list[str]:
+        return [candidate.id for candidate in self.candidates]
+
+    def to_json(self, explain: bool = False) -> dict[str, Any]:
+        skills = [
+            {"id": skill.id, "score": round(skill.score, 4), "tier": skill.tier} for skill in self.skills
+        ]
+        value = {
+            "id": self.id,
+            "version": self.version,
+            "text": self.text,
+            "skills": skills,
+            "ranking": self.ranking,
+            "units": [{"id": unit.id, "action": unit.action} for unit in self.units],
+            "fallbacks": list(self.fallbacks),
+            "spent": self.spent,
+            "ms": round(self.ms, 2),
+        }
+        if explain:
+            value["explain"] = {
+                "gate": self.gate,
+                "skills": [vars(candidate) for candidate in self.candidates],
+                "units": [vars(unit) for unit in self.units],
+            }
+        return value

@@ -1,0 +1,68 @@
+"""The steps that a language model can take over. Each has a local default, which a missing role leaves in place.
+
+A role that fails must not raise: it answers with the default it was handed, and notes the cause in
+`request.fallbacks`.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from skillgraph.graph.registry import Action, VerifierRule
+from skillgraph.graph.units import Tree
+
+
+@dataclass
+class Request:
+    """What the roles share while one context is built. `started` is on the `time.perf_counter` clock."""
+
+    task: str
+    fallbacks: list[str] = field(default_factory=list)
+    spent: Counter[str] = field(default_factory=Counter)
+    started: float = field(default_factory=time.perf_counter)
+
+
+class Verdict(NamedTuple):
+    action: Action
+    reason: str
+
+
+class Visit(NamedTuple):
+    """A unit up for judgement, with the local verifier's verdict and its subtree's `relevance` in [0, 1]."""
+
+    tree: Tree
+    position: int
+    relevance: float
+    default: Verdict
+
+
+class Gate(Protocol):
+    def needs_skills(self, request: Request, chance: float, default: bool) -> bool:
+        """Whether the task gets skills at all. `chance` is the local gate's estimate that one applies."""
+
+
+class Verifier(Protocol):
+    def judge(
+        self, request: Request, visits: Sequence[Visit], rules: Sequence[VerifierRule]
+    ) -> list[Verdict]:
+        """One verdict for each unit of a level, in order. `rules` are the registry's for these skills."""
+
+
+class Rewriter(Protocol):
+    def rewrite(self, request: Request, units: Sequence[tuple[Tree, int]]) -> list[str | None]:
+        """For each unit, a text that stands for its whole subtree in this task, or None to keep the original."""
+
+
+class Renderer(Protocol):
+    def render(self, request: Request, trees: Sequence[Tree]) -> list[str]:
+        """A description for each of two or more skills that were selected together."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    gate: Gate | None = None
+    verifier: Verifier | None = None
+    rewriter: Rewriter | None = None
+    renderer: Renderer | None = None

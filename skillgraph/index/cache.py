@@ -1,0 +1,135 @@
+"""Snapshots on disk. They are disposable: one that cannot be opened is simply built again."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from skillgraph.errors import SkillGraphError
+from skillgraph.graph.registry import Delta, Registry, VerifierRule
+from skillgraph.graph.skill import digest
+from skillgraph.graph.units import Link
+from skillgraph.index.segment import Segment
+from skillgraph.index.snapshot import Snapshot
+from skillgraph.models.encoders import Encoder
+from skillgraph.settings import Settings
+
+FORMAT = 1  # raise it with any change to the parse, the terms, the edges or the arrays
+_UNUSED_SECONDS = 60 * 86_400
+
+
+class SnapshotCache:
+    """The last snapshot of one source. A manifest, replaced in one rename, names its segments' folders."""
+
+    def __init__(self, settings: Settings, encoder: Encoder, name: str) -> None:
+        self._folder = settings.folder("snapshots") / digest(f"{FORMAT}\0{encoder.name}\0{name}")[:24]
+        self._manifest = self._folder / "manifest.json"
+        self._open: dict[str, Segment] = {}
+
+    @cached_property
+    def _lock(self) -> Any:
+        from filelock import FileLock
+
+        return FileLock(self._folder.with_suffix(".lock"))
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Hold this while refreshing, so that two processes do not do the same work."""
+        with self._lock:
+            yield
+
+    def latest(self) -> Snapshot | None:
+        try:
+            stored = from_json(self._manifest.read_bytes())
+            self._open = {name: self._segment(name, seal) for name, seal in stored["segments"].items()}
+            snapshot = Snapshot(
+                tuple(self._open.values()),
+                frozenset(stored["dead"]),
+                stored["key"],
+                stored["version"],
+                _registry(stored["registry"]),
+                stored["notes"],
+            )
+        except (OSError, ValueError, LookupError, TypeError, EOFError):
+            return None
+        with suppress(OSError):
+            self._manifest.touch()
+        return snapshot
+
+    def _segment(self, name: str, seal: str) -> Segment:
+        if _seal(self._folder / name) != seal:
+            raise ValueError("changed since it was written")
+        return self._open.get(name) or Segment.open(self._folder / name)
+
+    def save(self, snapshot: Snapshot) -> Snapshot:
+        """Make this the latest snapshot, and return it mapped from disk. Hold the lock."""
+        try:
+            self._folder.mkdir(exist_ok=True)
+            segments = {
+                segment.folder.name: segment
+                for segment in map(self._write, snapshot.segments)
+                if segment.folder
+            }
+            manifest = {
+                "segments": {name: _seal(self._folder / name) for name in segments},
+                "dead": snapshot.dead,
+                "key": snapshot.key,
+                "version": snapshot.version,
+                "registry": snapshot.registry,
+                "notes": snapshot.notes,
+            }
+            draft = self._manifest.with_suffix(".draft")
+            draft.write_bytes(to_json(manifest))
+            draft.replace(self._manifest)
+            self._open = segments
+        except OSError as error:
+            raise SkillGraphError(
+                f"Cannot write the index in {self._folder.parent}: {error.strerror or error}. "
+                "Free some space there, or set SKILLGRAPH_HOME to another folder."
+            ) from error
+        finally:
+            self._sweep()
+        return replace(snapshot, segments=tuple(segments.values()))
+
+    def _write(self, segment: Segment) -> Segment:
+        if segment.folder and segment.folder.parent == self._folder and segment.folder.exists():
+            return segment
+        folder = self._folder / uuid.uuid4().hex
+        segment.write(folder)
+        return Segment.open(folder)
+
+    def _sweep(self) -> None:
+        """Remove old segments, and the snapshots of sources long unused. Open maps stay valid."""
+        with suppress(OSError):
+            for folder in self._folder.iterdir():
+                if folder.is_dir() and folder.name not in self._open:
+                    shutil.rmtree(folder, ignore_errors=True)
+            for manifest in self._folder.parent.glob("*/manifest.json"):
+                if time.time() - manifest.stat().st_mtime > _UNUSED_SECONDS:
+                    shutil.rmtree(manifest.parent, ignore_errors=True)
+
+
+def _seal(folder: Path) -> str:
+    """Changes if any of a segment's files is lost, cut or overwritten."""
+    states = ((path.name, path.stat()) for path in sorted(folder.iterdir()))
+    return digest(str([(name, status.st_size, status.st_mtime_ns) for name, status in states]))
+
+
+def _registry(stored: dict[str, Any]) -> Registry:
+    return Registry(
+        deltas={id: Delta(*delta) for id, delta in stored["deltas"].items()},
+        planners=stored["planners"],
+        rules=tuple(
+            VerifierRule(id, unit, act, tuple(when), why) for id, unit, act, when, why in stored["rules"]
+        ),
+        required=frozenset(stored["required"]),
+        co_used=tuple(Link(*link) for link in stored["co_used"]),
+        folders=stored["folders"],
+    )

@@ -1,0 +1,125 @@
+"""Vectors for a library: the encoder's own for policies, cheap static ones for the layers below."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from skillgraph.graph.skill import digest
+from skillgraph.graph.units import Tree
+from skillgraph.models.encoders import Encoder, Vectors, normalise
+from skillgraph.progress import bar
+from skillgraph.settings import Settings
+
+_BATCH = 256
+_UNIT_CHARS = 1_000  # of a unit's text, for its static vector
+
+
+class CachedEncoder:
+    """Remembers vectors by the digest of their text, across folders and graphs. Not for tasks."""
+
+    def __init__(self, settings: Settings, encoder: Encoder) -> None:
+        self.name = encoder.name
+        self._encoder = encoder
+        self._path = settings.folder("vectors") / f"{digest(encoder.name)[:16]}.sqlite"
+
+    @property
+    def dimensions(self) -> int:
+        return self._encoder.dimensions
+
+    @property
+    def tokenizer(self) -> Any:
+        return self._encoder.tokenizer
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        if not texts:
+            return self._encoder.encode(texts)
+        try:
+            with closing(sqlite3.connect(self._path, timeout=30)) as database:
+                return self._through(database, texts)
+        except sqlite3.Error:  # a damaged cache or a full disk costs only time
+            with suppress(OSError):
+                self._path.unlink()
+            return self._encoder.encode(texts)
+
+    def _through(self, database: sqlite3.Connection, texts: Sequence[str]) -> Vectors:
+        database.execute("PRAGMA synchronous = OFF")
+        database.execute("CREATE TABLE IF NOT EXISTS vectors (digest TEXT PRIMARY KEY, vector BLOB)")
+        keys = [digest(text) for text in texts]
+        found: dict[str, bytes] = {}
+        for key in keys:
+            found.update(database.execute("SELECT digest, vector FROM vectors WHERE digest = ?", [key]))
+        missing = list({key: text for key, text in zip(keys, texts, strict=True) if key not in found}.items())
+        for start in range(0, len(missing), _BATCH):
+            batch = dict(missing[start : start + _BATCH])
+            new = dict(zip(batch, map(bytes, self._encoder.encode(list(batch.values()))), strict=True))
+            with database:
+                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", new.items())
+            found |= new
+        return np.frombuffer(b"".join(found[key] for key in keys), np.float32).reshape(len(keys), -1)
+
+
+def embed(encoder: Encoder, texts: Sequence[str]) -> Vectors:
+    """Encode many texts, with a progress bar."""
+    if len(texts) <= _BATCH:
+        return encoder.encode(texts)
+    batches = []
+    with bar("Embedding", len(texts)) as advance:
+        for start in range(0, len(texts), _BATCH):
+            batches.append(encoder.encode(texts[start : start + _BATCH]))
+            advance(len(batches[-1]))
+    return np.concatenate(batches)
+
+
+class UnitEmbedder:
+    """A unit's static vector is a weighted sum of the encoder's vectors for its tokens, each read alone.
+
+    That lies in the encoder's space, so it can be compared with a task's vector, and costs far
+    less than running the model over the unit. What all lone tokens have in common is taken out, and
+    rarer tokens, which a tokenizer numbers later, weigh more.
+    """
+
+    def __init__(self, settings: Settings, encoder: Encoder) -> None:
+        self._encoder = encoder if isinstance(encoder, CachedEncoder) else CachedEncoder(settings, encoder)
+
+    @cached_property
+    def _table(self) -> tuple[Vectors, np.ndarray[Any, np.dtype[np.bool_]]]:
+        size = self._encoder.tokenizer.get_vocab_size()
+        return np.zeros((size, self._encoder.dimensions), np.float32), np.zeros(size, bool)
+
+    @cached_property
+    def _common(self) -> Vectors:
+        size = len(self._table[1])
+        return np.asarray(self._lone(np.linspace(size // 10, size - 1, 64).astype(int)).mean(axis=0))
+
+    def _lone(self, tokens: np.ndarray[Any, Any]) -> Vectors:
+        decode = self._encoder.tokenizer.decode
+        return self._encoder.encode([decode([token]).removeprefix("##") for token in tokens.tolist()])
+
+    def vectors(self, tree: Tree, policy: Vectors) -> Vectors:
+        """One row for each of the tree's units; the first is `policy`."""
+        texts = [f"{tree.units[unit.under].title} {unit.text[:_UNIT_CHARS]}" for unit in tree.units[1:]]
+        encodings = self._encoder.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        rows = [[], *(encoding.ids for encoding in encodings)]
+        counts = csr_array(
+            (
+                np.ones(sum(map(len, rows)), np.float32),
+                np.array([token for row in rows for token in row], np.int64),
+                np.cumsum([0, *map(len, rows)]),
+            ),
+            shape=(len(rows), len(self._table[1])),
+        )
+        counts.sum_duplicates()
+        counts.data = np.sqrt(counts.data)
+        table, filled = self._table
+        new = np.unique(counts.indices[~filled[counts.indices]])
+        if len(new):
+            rarity = new / (new + len(filled) / 6)
+            table[new] = (self._lone(new) - self._common) * rarity[:, None] ** 2
+            filled[new] = True
+        # A share of the policy says which skill a bare step belongs to, and keeps an empty unit off zero.
+        return normalise(normalise(counts @ table) + 0.3 * policy)

@@ -1,0 +1,171 @@
+"""Lateral edges: who refers to whom, who uses the same rare tool, and who is whose nearest neighbour."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillgraph.graph.units import Relation, Tree
+from skillgraph.index.segment import EDGE, Floats, Segment
+from skillgraph.index.terms import key
+from skillgraph.models.encoders import Vectors
+
+# An edge's kind. NEEDS is a reference to a prerequisite, and PART one to a file of the same skill.
+REFERS, NEEDS, PART, SHARES, SIMILAR, CO_USED = range(6)
+RELATIONS: tuple[Relation, ...] = (*["REFERENCES"] * 3, "SHARES_TOOL", "SIMILAR_TO", "CO_USED")  # type: ignore[arg-type]
+
+# A mention's kind: what a skill is called, three ways to name another, a tool, and a file of its own.
+_CALLED, _IN_PASSING, _AS_SKILL, _AS_NEEDED, _TOOL, _FILE = range(6)
+
+_NEIGHBOURS = 5
+_SIMILAR_FROM = 0.5
+_RARE_TOOL = 8  # skills
+
+_HYPHENATED = re.compile(r"(?<![\w-])\w++(?:-\w++)++")
+_AS_A_SKILL = re.compile(r"(?<![\w-])([\w-]++)(?:/skill\.md|[`*\"']++ skill\b)|skills?[: ]+[`*\"']++([\w-]+)")
+_PREREQUISITE = re.compile(
+    r"prerequisite|required (?:background|sub-skill|skill)|depends on|(?:read|load|run|use) [^.\n]{1,80} first\b"
+)
+_FENCE = re.compile(
+    r"^[ \t]*(?:```|~~~)(\w*)[^\n]*\n(.*?)(?:^[ \t]*(?:```|~~~)|\Z)", re.MULTILINE | re.DOTALL
+)
+_IMPORT = re.compile(
+    r"""^[ \t]*(?:from|import) +(\w+)(?=[.,]| import| as |\s*$)|(?:from +|require\(|library\()["']?([@\w][\w/-]+)["')]""",
+    re.MULTILINE,
+)
+_COMMAND = re.compile(r"^[ \t]*(?:\$ )?(?:sudo |npx |uvx )?([a-z][\w-]+) ", re.MULTILINE)
+_SHELLS = {"bash", "sh", "shell", "zsh", "console", "powershell"}
+
+_Edge = tuple[int, int, int, int, int, float]
+
+
+def mentions(tree: Tree, row: int) -> Iterator[tuple[int, int, int, int]]:
+    """What a skill is called and what it names, as MENTION records, each at its first or plainest place."""
+    own = {_slug(tree.name), _slug(tree.id.rpartition("/")[2])}
+    names = {_slug(name): (_AS_NEEDED, 0) for name in tree.requires}
+    tools: dict[str, int] = {}
+    files = {unit.file: at for at, unit in enumerate(tree.units) if unit.kind in ("file", "script")}
+    for position, unit in enumerate(tree.units):
+        text = unit.text.lower()
+        explicit = {a or b for a, b in _AS_A_SKILL.findall(text)} if "skill" in text else set()
+        found = explicit.union(_HYPHENATED.findall(text)) if "-" in text else explicit
+        needed = bool(found) and (
+            "prerequisite" in tree.units[unit.under].title.lower()
+            or (len(text) < 600 and _PREREQUISITE.search(text))
+        )
+        for name in found:
+            kind = _AS_NEEDED if needed else _AS_SKILL if name in explicit else _IN_PASSING
+            if kind > names.get(name, (_CALLED,))[0]:
+                names[name] = kind, position
+        for tool in _tools(unit.text, unit.kind == "script"):
+            tools.setdefault(tool, position)
+        if files:
+            paths = {path.strip("./") for path in re.findall(r"[\w./-]+", unit.text)} - {unit.file}
+            yield from ((files[path], _FILE, row, position) for path in paths & files.keys())
+    yield from ((key(name), _CALLED, row, 0) for name in own)
+    yield from ((key(name), kind, row, at) for name, (kind, at) in names.items() if name not in own)
+    yield from ((key(f"tool {tool}"), _TOOL, row, at) for tool, at in tools.items())
+
+
+def _slug(name: str) -> str:
+    return "-".join(name.lower().split())
+
+
+def _tools(text: str, script: bool) -> Iterator[str]:
+    fenced = _FENCE.findall(text) if "```" in text or "~~~" in text else []
+    for language, code in [("", text)] if script else fenced:
+        if language in _SHELLS:
+            yield from _COMMAND.findall(code)
+        else:
+            yield from (a or b for a, b in _IMPORT.findall(code))
+
+
+def link(
+    ids: list[str], vectors: Vectors, named: NDArray[np.void], base: Segment | None, dead: frozenset[int]
+) -> tuple[Floats, NDArray[np.void]]:
+    """The `reach` of a new segment's skills, and every edge with an end among them."""
+    first = len(base) if base else 0
+    edges: list[_Edge] = [
+        (row, at, row, target, PART, 1.0) for target, _, row, at in named[named["kind"] == _FILE].tolist()
+    ]
+    named = named[named["kind"] != _FILE]
+    if base:
+        wanted = np.unique(named["key"])
+        bounds = zip(*(np.searchsorted(base.mentions["key"], wanted, side) for side in _SIDES), strict=True)
+        old = np.concatenate([named[:0], *(base.mentions[low:high] for low, high in bounds)])
+        named = np.sort(np.concatenate([named, old[~np.isin(old["row"], list(dead))]]), order="key")
+        ids = [*base.digests, *ids]
+    edges += (edge for edge in _named_edges(named, ids) if max(edge[0], edge[2]) >= first)
+    reach = _similar(vectors, base, dead, edges)
+    return reach, np.array(edges, EDGE)
+
+
+_SIDES: Any = ("left", "right")
+
+
+def _named_edges(named: NDArray[np.void], ids: list[str]) -> Iterator[_Edge]:
+    _, starts, sizes = np.unique(named["key"], return_index=True, return_counts=True)
+    kinds = named["kind"][starts]  # the lowest of each group, since records sort by kind within a key
+    useful = (sizes > 1) & ((kinds == _CALLED) | ((kinds == _TOOL) & (sizes <= _RARE_TOOL)))
+    shared: dict[tuple[int, int], _Edge] = {}
+    for start, size in zip(starts[useful].tolist(), sizes[useful].tolist(), strict=True):
+        group = [record[1:] for record in named[start : start + size].tolist()]
+        if group[0][0] == _CALLED:
+            yield from _references(group, ids)
+            continue
+        for (_, a, a_at), (_, b, b_at) in combinations(group, 2):
+            *ends, weight = shared.get((a, b), (a, a_at, b, b_at, SHARES, 0.0))
+            shared[a, b] = (*ends, min(1.0, weight + 1 / size))  # type: ignore[assignment]
+    yield from shared.values()
+
+
+def _references(group: list[tuple[int, int, int]], ids: list[str]) -> Iterator[_Edge]:
+    """A name means the skill in the same folder. Said as a skill's, it may also mean a unique one elsewhere."""
+    called = {os.path.dirname(ids[row]): row for kind, row, _ in group if kind == _CALLED}
+    for kind, row, at in group:
+        target = called.get(os.path.dirname(ids[row]))
+        if target is None and kind != _IN_PASSING and len(called) == 1:
+            (target,) = called.values()
+        if kind != _CALLED and target is not None:
+            yield (
+                row,
+                at,
+                target,
+                0,
+                NEEDS if kind == _AS_NEEDED else REFERS,
+                0.5 if kind == _IN_PASSING else 1.0,
+            )
+
+
+def _similar(vectors: Vectors, base: Segment | None, dead: frozenset[int], edges: list[_Edge]) -> Floats:
+    """Add an edge for each pair that are among each other's nearest neighbours, and return the reach."""
+    first, count = len(base) if base else 0, len(vectors)
+    k = min(_NEIGHBOURS, first + count - 1)
+    if not count or k < 1:
+        return np.zeros(count, np.float32)
+    nearest, closeness = np.empty((count, k), np.int64), np.empty((count, k), np.float32)
+    for start in range(0, count, 256):
+        block = vectors[start : start + 256]
+        scores = np.hstack([block @ base.vectors.T, block @ vectors.T]) if base else block @ vectors.T
+        each = np.arange(len(block))
+        scores[:, list(dead)] = -1
+        scores[each, first + start + each] = -1
+        for rank in range(k):
+            nearest[start + each, rank] = best = scores.argmax(axis=1)
+            closeness[start + each, rank] = scores[each, best]
+            scores[each, best] = -1
+    reach = closeness[:, -1]
+    theirs = np.concatenate([base.reach, reach]) if base else reach
+    mutual = closeness >= np.maximum(theirs[nearest] - 1e-5, _SIMILAR_FROM)
+    pairs = {
+        (min(first + i, other), max(first + i, other)): min(1.0, weight)
+        for i, other, weight in zip(
+            np.nonzero(mutual)[0].tolist(), nearest[mutual].tolist(), closeness[mutual].tolist(), strict=True
+        )
+    }
+    edges += ((a, 0, b, 0, SIMILAR, weight) for (a, b), weight in pairs.items())
+    return reach

@@ -1,0 +1,120 @@
+"""A segment: some skills as flat arrays. A snapshot is a base segment and at most one small overlay."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic_core import from_json, to_json
+from scipy.sparse import csr_array
+
+from skillgraph.graph.units import Layer, Tree, Unit
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+
+_LAYERS = tuple(Layer)
+MENTION = np.dtype([("key", "u8"), ("kind", "u1"), ("row", "i4"), ("position", "i4")])
+EDGE = np.dtype(
+    [
+        ("source", "i4"),
+        ("source_at", "i4"),
+        ("target", "i4"),
+        ("target_at", "i4"),
+        ("kind", "u1"),
+        ("weight", "f4"),
+    ]
+)
+
+
+@dataclass(eq=False)
+class Segment:
+    """Every field is one `.npy` file. An `x_at` array holds the n + 1 offsets at which `x` is cut.
+
+    Skills are numbered by *row* and terms by *id*, and an overlay goes on from its base's numbers.
+    A unit is a row and a *position* in that skill's tree. `tokens` holds, for each skill, the term ids
+    of its name, of the rest of its summary and then of each unit; these runs are its *spans*.
+    """
+
+    labels: NDArray[np.uint8]  # JSON: the skills' ids and digests
+    manual: NDArray[np.bool_]
+    trees: NDArray[np.uint8]  # JSON, one tree after another
+    trees_at: Ints
+    vectors: NDArray[np.float32]
+    vocabulary: NDArray[np.uint64]  # sorted keys of the terms that the base lacks
+    tokens: Ints
+    tokens_at: Ints  # by span
+    spans_at: Ints  # by skill
+    sections: Ints  # for each span, the offset within its skill of the span of its heading
+    # Postings by term, with each skill's side of the score worked out.
+    body_at: Ints
+    body_rows: Ints
+    body_bm25: Floats
+    body_tfidf: Floats
+    summary_at: Ints
+    summary_rows: Ints
+    summary_bm25: Floats
+    summary_tfidf: Floats
+    mentions: NDArray[np.void]  # MENTION, sorted by key
+    reach: Floats  # each skill's similarity to the last of its nearest neighbours
+    edges: NDArray[np.void]  # EDGE: those with an end in this segment
+    folder: Path | None = None
+
+    @classmethod
+    def _names(cls) -> list[str]:
+        return [field.name for field in fields(cls) if field.name != "folder"]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Segment":
+        arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in cls._names()}
+        return cls(**arrays, folder=folder)
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir()
+        for name in self._names():
+            np.save(folder / f"{name}.npy", getattr(self, name), allow_pickle=False)
+
+    def __len__(self) -> int:
+        return len(self.manual)
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By skill id, in the order of the rows."""
+        return dict(from_json(self.labels.tobytes()))
+
+    @cached_property
+    def postings(self) -> dict[str, csr_array]:
+        """A (terms, skills) matrix for each way of scoring a whole skill."""
+        return {
+            f"{field}_{score}": csr_array(
+                tuple(getattr(self, f"{field}_{part}") for part in (score, "rows", "at")),
+                shape=(len(self.body_at) - 1, len(self)),
+            )
+            for field in ("body", "summary")
+            for score in ("bm25", "tfidf")
+        }
+
+    def tree(self, local: int) -> Tree:
+        stored = from_json(self.trees[self.trees_at[local] : self.trees_at[local + 1]].tobytes())
+        units = tuple(Unit(id, _LAYERS[layer], *rest) for id, layer, *rest in stored.pop("units"))
+        lists = {name: tuple(stored.pop(name)) for name in ("requires", "files", "warnings")}
+        return Tree(**stored, **lists, units=units)
+
+
+def dump_tree(tree: Tree) -> bytes:
+    return to_json({field.name: getattr(tree, field.name) for field in fields(tree)})
+
+
+def find(sorted_keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:
+    """The position of each wanted key, or -1."""
+    if not len(sorted_keys):
+        return np.full(len(wanted), -1)
+    places = np.minimum(np.searchsorted(sorted_keys, wanted), len(sorted_keys) - 1)
+    return np.where(sorted_keys[places] == wanted, places, -1)
+
+
+def rarity(frequency: Ints, skills: int) -> Floats:
+    """BM25's inverse document frequency."""
+    return np.log1p((skills - frequency + 0.5) / (frequency + 0.5)).astype(np.float32)

@@ -1,0 +1,188 @@
+"""An immutable view of a library, which is all that the engine reads."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillgraph.errors import NotFoundError
+from skillgraph.graph.registry import Registry
+from skillgraph.graph.units import Link, Tree, owners
+from skillgraph.index.build import build_segment
+from skillgraph.index.links import RELATIONS
+from skillgraph.index.segment import Floats, Ints, Segment, find, rarity
+from skillgraph.models.encoders import Encoder, Vectors
+
+# An overlay is built anew on each update, and leaves its base's term statistics a little out of date.
+# Past either bound the whole is built again, so a small library is always exact.
+_OVERLAY_SHARE = 0.02
+_OVERLAY_FROM = 150  # skills in the base
+_OVERLAY_MOST = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """`dead` holds the rows of the base that were changed or removed. `key` and `notes` are the source's own."""
+
+    segments: tuple[Segment, ...]
+    dead: frozenset[int] = frozenset()
+    key: str = ""
+    version: int | None = None
+    registry: Registry = field(default_factory=Registry)
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def build(
+        cls, trees: Iterable[Tree], encoder: Encoder, known: Mapping[str, Vectors] | None = None
+    ) -> "Snapshot":
+        """`known` gives the vectors of skills that need not be embedded again."""
+        return cls((build_segment(trees, encoder, known or {}),))
+
+    def updated(
+        self,
+        trees: Iterable[Tree],
+        removed: Iterable[str],
+        encoder: Encoder,
+        known: Mapping[str, Vectors] | None = None,
+    ) -> "Snapshot":
+        """This snapshot with `trees` added or replaced, and without the `removed` ids. Its marks stay."""
+        if not self.rows:
+            return replace(self, segments=Snapshot.build(trees, encoder, known).segments, dead=frozenset())
+        changed = {tree.id: tree for tree in trees if self.digests.get(tree.id) != tree.digest}
+        gone = {id for id in chain(removed, changed) if id in self}
+        if not changed and not gone:
+            return self
+        base = self.segments[0]
+        dead = self.dead | {self.rows[id] for id in gone if self.rows[id] < len(base)}
+        kept = [id for id in self.ids[len(base) :] if id not in gone]
+        room = min(_OVERLAY_MOST, len(base) * _OVERLAY_SHARE) if len(base) >= _OVERLAY_FROM else 0
+        whole = max(len(dead), len(kept) + len(changed)) > room
+        if whole:
+            kept = [id for id in self.rows if id not in gone]
+        same = [id for id, tree in changed.items() if id in self and self.tree(id).summary == tree.summary]
+        vectors = {id: self.vector(id) for id in kept + same} | dict(known or {})
+        members = (changed.get(id) or self.tree(id) for id in sorted([*kept, *changed]))
+        if whole:
+            return replace(self, segments=(build_segment(members, encoder, vectors),), dead=frozenset())
+        overlay = build_segment(members, encoder, vectors, base, dead)
+        return replace(self, segments=(base, overlay) if len(overlay) else (base,), dead=dead)
+
+    def marked(self, **marks: Any) -> "Snapshot":
+        """The same skills with another `key`, `version`, `registry` or `notes`."""
+        return replace(self, **marks)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """By row, dead rows included."""
+        return [id for segment in self.segments for id in segment.digests]
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        return {id: row for row, id in enumerate(self.ids) if row not in self.dead}
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        both = {id: digest for segment in self.segments for id, digest in segment.digests.items()}
+        return {id: both[id] for id in self.rows} if self.dead else both
+
+    @cached_property
+    def selectable(self) -> NDArray[np.bool_]:
+        """By row: alive, and not marked for manual use only."""
+        selectable = ~np.concatenate([segment.manual for segment in self.segments])
+        selectable[list(self.dead)] = False
+        return selectable
+
+    def __contains__(self, id: object) -> bool:
+        return id in self.rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def place(self, row: int) -> tuple[Segment, int]:
+        base = self.segments[0]
+        return (base, row) if row < len(base) else (self.segments[1], row - len(base))
+
+    def _row(self, id: str) -> int:
+        if id not in self.rows:
+            raise NotFoundError(f"There is no skill {id}. `skillgraph list` shows the ids.")
+        return self.rows[id]
+
+    @cached_property
+    def _trees(self) -> Any:
+        return lru_cache(maxsize=256)(Segment.tree)
+
+    def tree(self, id: str) -> Tree:
+        tree: Tree = self._trees(*self.place(self._row(id)))
+        return tree
+
+    def owner(self, unit_id: str) -> str | None:
+        """The id of the skill that a unit id belongs to."""
+        return next((id for id in owners(unit_id) if id in self.rows), None)
+
+    def vector(self, id: str) -> Vectors:
+        segment, local = self.place(self._row(id))
+        return np.asarray(segment.vectors[local])
+
+    def term_ids(self, keys: NDArray[np.uint64]) -> Ints:
+        """The id of each term key, or -1 for a term that no skill holds."""
+        base, *overlay = self.segments
+        ids = find(base.vocabulary, keys)
+        for segment in overlay:
+            added = find(segment.vocabulary, keys)
+            ids = np.where(added >= 0, len(base.vocabulary) + added, ids)
+        return ids
+
+    @cached_property
+    def frequency(self) -> Ints:
+        """By term id, how many skills hold it."""
+        base, *overlay = self.segments
+        frequency = np.diff(self.segments[-1].body_at)
+        if overlay:
+            frequency[: len(base.vocabulary)] += np.diff(base.body_at)
+        return frequency
+
+    @cached_property
+    def idf(self) -> Floats:
+        return rarity(self.frequency, len(self.ids))
+
+    def match(self, score: str, terms: Ints, weights: Floats) -> Floats:
+        """By row, Σ weights · postings[score][terms]. `weights` may have a column for each of several queries."""
+        parts = []
+        for segment in self.segments:
+            postings = segment.postings[score]
+            held = terms < postings.shape[0]
+            parts.append(postings[terms[held]].T @ weights[held])
+        return np.concatenate(parts)
+
+    def similarity(self, queries: Vectors) -> Vectors:
+        """(rows, queries) cosines."""
+        return np.concatenate([segment.vectors @ queries.T for segment in self.segments if len(segment)])
+
+    @cached_property
+    def edges(self) -> NDArray[np.void]:
+        """Every lateral edge between living skills, as EDGE records."""
+        edges = np.concatenate([segment.edges for segment in self.segments])
+        dead = list(self.dead)
+        return edges[~(np.isin(edges["source"], dead) | np.isin(edges["target"], dead))] if dead else edges
+
+    def links(self, ids: Iterable[str]) -> list[Link]:
+        """The lateral edges with an end in one of these skills."""
+        rows = [self.rows[id] for id in ids]
+        edges = self.edges[np.isin(self.edges["source"], rows) | np.isin(self.edges["target"], rows)].tolist()
+        wanted = defaultdict(set)
+        for source, source_at, target, target_at, *_ in edges:
+            wanted[source].add(source_at)
+            wanted[target].add(target_at)
+        names = {
+            (row, at): self.tree(self.ids[row]).units[at].id if at else self.ids[row]
+            for row, positions in wanted.items()
+            for at in positions
+        }
+        return [
+            Link(names[a, a_at], names[b, b_at], RELATIONS[kind], w) for a, a_at, b, b_at, kind, w in edges
+        ]

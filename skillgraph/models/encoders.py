@@ -1,0 +1,215 @@
+"""Encoders turn texts into unit vectors. The default runs on ONNX Runtime and needs no torch."""
+
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillgraph.errors import ModelError, SkillGraphError, require_extra
+from skillgraph.graph.skill import digest
+from skillgraph.settings import DEFAULT_ENCODER, Settings
+
+Vectors = NDArray[np.float32]
+
+_ONNX_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_MAX_TOKENS = 256
+_MAX_CHARS = 4_000  # more than any encoder here reads; spares the tokenizer the rest
+
+
+class Encoder(Protocol):
+    """Vectors of encoders with different names are never compared. Failures raise ModelError."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def dimensions(self) -> int: ...
+
+    @property
+    def tokenizer(self) -> Any:
+        """The model's `tokenizers.Tokenizer`."""
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        """One row of length 1 for each text."""
+
+
+def normalise(vectors: NDArray[Any]) -> Vectors:
+    lengths = np.sqrt(np.square(vectors, dtype=np.float32).sum(axis=-1, keepdims=True))
+    return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)
+
+
+def load_encoder(settings: Settings) -> Encoder:
+    """The encoder that the settings name. Its model is loaded on first use, once in a process."""
+    folder = Path(settings.encoder).expanduser()
+    if settings.encoder == DEFAULT_ENCODER:
+        return _onnx(DEFAULT_ENCODER, settings.folder("encoders") / "default")
+    if not (folder.is_absolute() or settings.encoder.startswith(".")):
+        return _sentence_transformer(settings.encoder, settings.encoder)
+    if not folder.is_dir():
+        raise ModelError(f"The encoder folder {folder} does not exist. Correct SKILLGRAPH_ENCODER.")
+    name = f"{folder.resolve().name}@{_fingerprint(folder)}"
+    # modules.json may ask for pooling or layers that only sentence-transformers applies.
+    if any((folder / file).exists() for file in _ONNX_FILES) and not (folder / "modules.json").exists():
+        return _onnx(name, folder)
+    return _sentence_transformer(name, str(folder.resolve()))
+
+
+def _fingerprint(folder: Path) -> str:
+    """Tells models apart wherever their folder lies, from the ends of its files."""
+    parts = []
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts):
+            with path.open("rb") as file:
+                start = file.read(2**16)
+                size = file.seek(0, os.SEEK_END)
+                file.seek(size // 2)
+                parts.append(f"{path.relative_to(folder)}:{size}:{digest(start + file.read(2**16))}")
+    return digest("\n".join(parts))[:12]
+
+
+def _silence_libraries() -> None:
+    """These are read when the libraries are first imported; their own switches come too late."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+
+class _LazyModel:
+    """Loads a model once, and turns whatever its libraries raise into one line."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._lock = threading.Lock()
+        self._loaded: Any = None
+
+    def _load(self) -> Any:
+        raise NotImplementedError
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        raise NotImplementedError
+
+    @cached_property
+    def dimensions(self) -> int:
+        return int(self.encode([""]).shape[1])
+
+    @property
+    def _model(self) -> Any:
+        with self._lock:
+            if self._loaded is None:
+                _silence_libraries()
+                try:
+                    self._loaded = self._load()
+                except SkillGraphError:
+                    raise
+                except Exception as error:
+                    cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+                    raise ModelError(
+                        f"Cannot download or load the encoder {self.name}: {cause}. Check the name and the "
+                        "connection to huggingface.co, or set SKILLGRAPH_ENCODER to a model's folder."
+                    ) from error
+            return self._loaded
+
+
+class OnnxEncoder(_LazyModel):
+    """A mean-pooled transformer.
+
+    Each text runs alone. A quantised model scales its activations over the whole batch, so in a batch
+    a text's vector would depend on its neighbours. It also spares the padding.
+    """
+
+    def __init__(self, name: str, folder: Path) -> None:
+        super().__init__(name)
+        self._folder = folder
+        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "encoder")
+
+    def _load(self) -> Any:
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        folder = self._download() if self.name == DEFAULT_ENCODER else self._folder
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(_MAX_TOKENS)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        model = next(folder / file for file in _ONNX_FILES if (folder / file).exists())
+        session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+        return tokenizer, session, [put.name for put in session.get_inputs()]
+
+    def _download(self) -> Path:
+        """The model's folder in the hub's cache. It is noted down, so later runs make no request."""
+        files = ("tokenizer.json", _ONNX_FILES[0])
+        noted = Path(self._folder.read_text()) if self._folder.exists() else self._folder
+        if all((noted / file).exists() for file in files):
+            return noted
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # a failure is raised as well
+        paths = [try_to_load_from_cache(self.name, file) for file in files]
+        if not all(isinstance(path, str) for path in paths):
+            paths = [hf_hub_download(self.name, file) for file in files]
+        folder = Path(str(paths[0])).parent
+        self._folder.parent.mkdir(parents=True, exist_ok=True)
+        self._folder.write_text(str(folder))
+        return folder
+
+    @property
+    def tokenizer(self) -> Any:
+        return self._model[0]
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        if not texts:
+            return np.empty((0, self.dimensions), np.float32)
+        tokenizer, session, inputs = self._model
+
+        def one(text: str) -> Any:
+            ids = np.array([tokenizer.encode(text[:_MAX_CHARS]).ids], np.int64)
+            feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
+            return session.run(None, {name: feed[name] for name in inputs})[0][0].mean(axis=0)
+
+        return normalise(
+            np.array([one(texts[0])] if len(texts) == 1 else list(self._threads.map(one, texts)))
+        )
+
+
+class SentenceTransformerEncoder(_LazyModel):
+    def __init__(self, name: str, source: str) -> None:
+        super().__init__(name)
+        self._source = source
+        self._busy = threading.Lock()
+
+    def _load(self) -> Any:
+        require_extra("train", "sentence_transformers")
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
+        return SentenceTransformer(self._source)
+
+    @property
+    def tokenizer(self) -> Any:
+        return self._model.tokenizer.backend_tokenizer
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        if not texts:
+            return np.empty((0, self.dimensions), np.float32)
+        with self._busy:  # its tokenizer is not safe across threads
+            cut = [text[:_MAX_CHARS] for text in texts]
+            return normalise(self._model.encode(cut, show_progress_bar=False))
+
+
+_sentence_transformer = cache(SentenceTransformerEncoder)
+_ONNX_ENCODERS: dict[str, OnnxEncoder] = {}
+
+
+def _onnx(name: str, folder: Path) -> OnnxEncoder:
+    return _ONNX_ENCODERS.setdefault(name, OnnxEncoder(name, folder))
