@@ -1,0 +1,152 @@
+"""Find, start and stop the private server."""
+
+import re
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skillgraph.errors import ServerError
+from skillgraph.progress import bar
+from skillgraph.settings import Settings
+from skillgraph.store.private import process
+from skillgraph.store.private.config import HOST, Ports, free_ports, neo4j_conf
+from skillgraph.store.private.home import Home, Record, write_private
+from skillgraph.store.private.install import install
+from skillgraph.store.private.java import find_java
+from skillgraph.store.private.release import LTS, Release
+
+START_SECONDS = 600
+START_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Address:
+    uri: str
+    username: str
+    password: str = field(repr=False)
+    browser: str
+    pid: int
+
+
+class PrivateServer:
+    """One Neo4j server for each skillgraph home. Any number of processes may call these methods at once."""
+
+    def __init__(self, settings: Settings, release: Release = LTS) -> None:
+        self._settings = settings
+        self._release = release
+        self.home = Home(settings.home.resolve() / "neo4j")
+        self._program = self.home.path / f"neo4j-{release.version}"
+
+    @property
+    def exists(self) -> bool:
+        """Whether this home has a database, running or not."""
+        return self.home.has_data
+
+    def status(self) -> Address | None:
+        """Where the server answers, or None if it does not."""
+        record = self.home.record()
+        if record and record.pid and process.is_server(self.home, record.pid) and _accepts(record.ports):
+            return self._address(record.ports, record.pid)
+        return None
+
+    def ensure(self) -> Address:
+        """The running server, set up and started if need be."""
+        if address := self.status():
+            return address
+        with self._lock():
+            return self.status() or self._adopt() or self._start()
+
+    def stop(self) -> bool:
+        """Stop the server and wait until it has gone. False if none was running."""
+        if not self.home.path.exists():
+            return False
+        with self._lock():
+            pid = process.find(self.home)
+            if record := self.home.record():
+                self.home.save(Record(record.ports))
+            if pid:
+                process.end(pid)
+            return pid is not None
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        from filelock import FileLock
+
+        try:
+            with FileLock(self._settings.folder("neo4j") / "start.lock"):
+                yield
+        except OSError as error:
+            raise ServerError(
+                f"Cannot run the private Neo4j server in {self.home.path}: {error.strerror or error}. "
+                "Set SKILLGRAPH_HOME to a folder of your own with 1 GB free."
+            ) from error
+
+    def _adopt(self) -> Address | None:
+        """Wait for a server that an interrupted command left starting, or one that is shutting down."""
+        pid = process.find(self.home)
+        if pid is None:
+            return None
+        if record := self.home.record():
+            return self._wait(record.ports, pid)
+        process.end(pid)
+        return None
+
+    def _start(self) -> Address:
+        java = find_java(self._release.java)
+        if not self._program.exists():
+            install(self._release, self._program)
+        for _ in range(START_ATTEMPTS):
+            record = self.home.record()
+            ports = free_ports(record.ports if record else None)
+            write_private(self.home.path / "conf" / "neo4j.conf", neo4j_conf(self._release, ports))
+            if not self.exists:
+                process.create_password(self.home, java, self._program)
+            self.home.password()  # refuses now to start a server that nobody could log in to
+            self.home.save(Record(ports))
+            pid = process.launch(self.home, java, self._program, self._release.main_class)
+            if address := self._wait(ports, pid):
+                return address
+            if "already in use" not in _read(self.home.log):  # else a port was taken while it started
+                break
+        raise ServerError(f"The private Neo4j server did not start: {self._cause()}")
+
+    def _wait(self, ports: Ports, pid: int) -> Address | None:
+        """The address once the server answers, or None if it exits first."""
+        deadline = time.monotonic() + START_SECONDS
+        with bar("Starting Neo4j", None):
+            while process.is_alive(pid):
+                # The log shows that it is our server that holds the port.
+                if " Started." in _read(self.home.log) and _accepts(ports):
+                    self.home.save(Record(ports, pid))
+                    return self._address(ports, pid)
+                if time.monotonic() > deadline:
+                    raise ServerError(
+                        f"The private Neo4j server has not answered in {START_SECONDS} s. "
+                        f"See {self.home.log}, then try again or run `skillgraph db stop`."
+                    )
+                time.sleep(0.05)
+        return None
+
+    def _cause(self) -> str:
+        for path in self.home.log, self.home.console:
+            text = _read(path)
+            if causes := re.findall(r"^Caused by: (.+)", text, re.M) or re.findall(r"(?i)error.+", text):
+                return f"{causes[-1].strip().rstrip('.')[:300]}. See {path}."
+        return f"it exited, perhaps for lack of memory. See the files in {self.home.log.parent}."
+
+    def _address(self, ports: Ports, pid: int) -> Address:
+        uri, browser = f"bolt://{HOST}:{ports.bolt}", f"http://{HOST}:{ports.http}/browser/"
+        return Address(uri, "neo4j", self.home.password(), browser, pid)
+
+
+def _accepts(ports: Ports) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(5)
+        return probe.connect_ex((HOST, ports.bolt)) == 0
+
+
+def _read(log: Path) -> str:
+    return log.read_text("utf-8", "replace") if log.exists() else ""
