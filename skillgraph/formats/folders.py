@@ -76,11 +76,16 @@ def rescan(entry: Entry) -> Entry | None:
     return found.entries.get(entry.id)
 
 
+def read(entry: Entry) -> Skill:
+    """One skill's files, unparsed. Raises OSError."""
+    return Skill(entry.id, {path: _read(os.path.join(entry.folder, path)) for path in entry.paths})
+
+
 def load(entry: Entry) -> Loaded:
     """Read and parse one skill. It loads whole or not at all."""
     main = os.path.join(entry.folder, entry.main)
     try:
-        skill = Skill(entry.id, {path: _read(os.path.join(entry.folder, path)) for path in entry.paths})
+        skill = read(entry)
         tree = parse(skill)
     except OSError as error:
         return Loaded(None, None, [Problem(str(error.filename or main), _unreadable(error))])
