@@ -1,0 +1,5 @@
+"""`evolve`, `proposals` and `forget`."""
+
+import typer
+
+app = typer.Typer()
