@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+import pydantic_settings
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
@@ -37,7 +38,37 @@ class Settings(BaseSettings):
     llm_url: str | None = None
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
-    llm_timeout: PositiveFloat = 30.0
+    llm_timeout: PositiveFloat = 45.0  # seconds for one call
+    llm_concurrency: int = Field(4, ge=1, le=256)
+    llm_cache: bool = True
+    llm_vllm_options: dict[str, Any] = {}  # for `vllm.LLM`, when the URL is "in-process"
+    llm_verifier_units: PositiveInt = 16
+    llm_overrule_odds: float = Field(20.0, ge=1)
+
+    # Caps on what one context may spend.
+    llm_max_calls: PositiveInt = 64
+    llm_max_tokens: PositiveInt = 100_000
+    llm_max_seconds: PositiveFloat = 120.0
+
+    # A role's own model and server. The model "off" leaves the role to its local default.
+    llm_gate_model: str | None = None
+    llm_gate_url: str | None = None
+    llm_gate_api_key: SecretStr | None = None
+    llm_verifier_model: str | None = None
+    llm_verifier_url: str | None = None
+    llm_verifier_api_key: SecretStr | None = None
+    llm_rewriter_model: str | None = None
+    llm_rewriter_url: str | None = None
+    llm_rewriter_api_key: SecretStr | None = None
+    llm_renderer_model: str | None = None
+    llm_renderer_url: str | None = None
+    llm_renderer_api_key: SecretStr | None = None
+    llm_teacher_model: str | None = None
+    llm_teacher_url: str | None = None
+    llm_teacher_api_key: SecretStr | None = None
+    llm_writer_model: str | None = None
+    llm_writer_url: str | None = None
+    llm_writer_api_key: SecretStr | None = None
 
     serve_token: SecretStr | None = None
     store_tasks: bool = False
@@ -68,11 +99,15 @@ class Settings(BaseSettings):
                 f"Setting {first['loc'][0]}: {cause}. "
                 f"Correct it in the flags, the environment or {folder / 'skillgraph.toml'}."
             ) from None  # the original quotes the value, which may be a secret
+        except pydantic_settings.SettingsError as error:
+            raise SettingsError(f"Settings: {error}. Write that variable as JSON.") from None
 
     @property
     def names_a_model(self) -> bool:
         """Whether any step of building a context may use a language model."""
-        return bool(self.llm_model or self.llm_url)
+        own = self.llm_gate_model, self.llm_verifier_model, self.llm_rewriter_model, self.llm_renderer_model
+        urls = self.llm_gate_url, self.llm_verifier_url, self.llm_rewriter_url, self.llm_renderer_url
+        return any((self.llm_model, self.llm_url, *own, *urls))
 
     def folder(self, name: str) -> Path:
         """A folder for state inside the home, created so that only its owner can enter it."""

@@ -1,0 +1,5 @@
+"""`train renderer`."""
+
+import typer
+
+train_app = typer.Typer()

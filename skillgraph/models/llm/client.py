@@ -1,0 +1,152 @@
+"""Ask a model for replies of a given type, within caps, with a cache and one retry."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from skillgraph.errors import ModelError
+from skillgraph.graph.skill import digest
+from skillgraph.models.llm.backend import Backend, Completion, SilenceError, TransientError
+from skillgraph.models.llm.cache import ReplyCache
+from skillgraph.models.llm.chances import chances
+from skillgraph.models.llm.meter import Meter
+from skillgraph.models.llm.prompts import Prompt
+
+T = TypeVar("T", bound=BaseModel)
+
+_LONGEST_WAIT = 2.0  # seconds; a server that asks for a longer one is not tried again
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    """`chances` has the probability of each word of the prompt's `choice`, if the server gave them."""
+
+    reply: T
+    chances: dict[str, float]
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    """One role's model. Safe across threads, each with its own meter. `timeout` is for one call."""
+
+    role: str
+    name: str
+    backend: Backend
+    cache: ReplyCache | None
+    timeout: float
+    concurrency: int
+
+    def ask(self, prompt: Prompt, reply_type: type[T], meter: Meter) -> T:
+        """One valid reply, or a ModelError."""
+        answer = self.ask_all([prompt], reply_type, meter)[0]
+        if isinstance(answer, ModelError):
+            raise answer
+        return answer.reply
+
+    def ask_all(
+        self, prompts: Sequence[Prompt], reply_type: type[T], meter: Meter
+    ) -> list[Answer[T] | ModelError]:
+        """An answer or the cause of failure for each prompt, in order. A cap stops the last ones first."""
+        schema = reply_type.model_json_schema()
+        answers: dict[Prompt, Answer[T] | ModelError] = {}
+        for prompt in dict.fromkeys(prompts):
+            if known := self._recall(prompt, reply_type, schema):
+                answers[prompt] = known
+                meter.spent["cache_hits"] += 1
+        waiting = [prompt for prompt in dict.fromkeys(prompts) if prompt not in answers]
+        for at in range(0, len(waiting), self.concurrency):
+            for prompt, result in self._try_twice(waiting[at : at + self.concurrency], schema, meter).items():
+                answer = (
+                    result if isinstance(result, ModelError) else _read(prompt, result, reply_type, schema)
+                )
+                answers[prompt] = answer
+                if self.cache and isinstance(answer, Answer):
+                    entry = json.dumps([answer.reply.model_dump_json(by_alias=True), answer.chances])
+                    self.cache.put(self._key(prompt, schema), entry, durable=bool(prompt.choice))
+        return [answers[prompt] for prompt in prompts]
+
+    def _key(self, prompt: Prompt, schema: dict[str, Any]) -> str:
+        return digest(json.dumps([self.backend.address, self.name, astuple(prompt), schema]))
+
+    def _recall(self, prompt: Prompt, reply_type: type[T], schema: dict[str, Any]) -> Answer[T] | None:
+        entry = self.cache and self.cache.get(self._key(prompt, schema), durable=bool(prompt.choice))
+        try:
+            reply, likely = json.loads(entry or "")
+            return Answer(reply_type.model_validate_json(reply), likely)
+        except ValueError:
+            return None
+
+    def _try_twice(
+        self, prompts: Sequence[Prompt], schema: dict[str, Any], meter: Meter
+    ) -> dict[Prompt, Completion | ModelError]:
+        results = self._send(prompts, schema, meter)
+        waits = {
+            prompt: result.wait
+            for prompt, result in results.items()
+            if isinstance(result, TransientError) and result.wait <= min(_LONGEST_WAIT, meter.seconds_left)
+        }
+        if waits:
+            time.sleep(max(waits.values()))
+            meter.spent["model_ms"] += round(max(waits.values()) * 1000)
+            results |= self._send(list(waits), schema, meter)
+        return results
+
+    def _send(
+        self, prompts: Sequence[Prompt], schema: dict[str, Any], meter: Meter
+    ) -> dict[Prompt, Completion | ModelError]:
+        """Send, at once, those prompts that the caps leave room for."""
+        results: dict[Prompt, Completion | ModelError] = {}
+        allowed: list[Prompt] = []
+        for prompt in prompts:
+            tokens = sum(each.most_tokens for each in (*allowed, prompt))
+            if refusal := meter.refusal(self.name, len(allowed) + 1, tokens):
+                results[prompt] = refusal
+            else:
+                allowed.append(prompt)
+        if not allowed:
+            return results
+        try:
+            self.backend.start()
+        except ModelError as error:
+            return dict.fromkeys(prompts, error)
+        started = time.perf_counter()
+        sent = self.backend.send(self.name, allowed, schema, min(self.timeout, meter.seconds_left))
+        meter.spent["model_ms"] += round((time.perf_counter() - started) * 1000 + 0.5)
+        for prompt, result in zip(allowed, sent, strict=True):
+            meter.spent.update(["calls", f"{self.role}_calls"])
+            if isinstance(result, Completion):
+                read, written = result.prompt_tokens, result.completion_tokens
+                meter.spent.update(tokens=read + written, prompt_tokens=read, completion_tokens=written)
+            elif isinstance(result, SilenceError):
+                meter.spent[f"timeouts:{self.name}"] += 1
+                if meter.seconds_left <= 0:
+                    result = meter.refusal(self.name, 0, 0) or result
+            results[prompt] = result
+        return results
+
+
+def _read(
+    prompt: Prompt, completion: Completion, reply_type: type[T], schema: dict[str, Any]
+) -> Answer[T] | ModelError:
+    if completion.cut_off:
+        return ModelError("the reply was cut off")
+    if not completion.text.strip():
+        return ModelError("the reply was empty")
+    try:
+        reply = reply_type.model_validate_json(completion.text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            return ModelError("the reply is not JSON; the server must support `response_format`")
+        place = ".".join(map(str, first["loc"]))[:40] or "form"
+        kind = "an unknown" if first["type"] == "literal_error" else "an invalid"
+        return ModelError(f"the reply has {kind} {place} ({first['msg'][:200]})")
+    if not prompt.choice:
+        return Answer(reply, {})
+    return Answer(
+        reply, chances(completion.steps, prompt.choice, schema["properties"][prompt.choice]["enum"])
+    )

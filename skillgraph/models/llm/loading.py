@@ -1,0 +1,62 @@
+"""From the settings to each role's model."""
+
+from typing import Literal
+
+from pydantic import SecretStr
+
+from skillgraph.errors import SettingsError
+from skillgraph.models.llm.adapter import SERVED_NAME, adapter_folder, read_manifest
+from skillgraph.models.llm.backend import Backend
+from skillgraph.models.llm.cache import ReplyCache
+from skillgraph.models.llm.client import LanguageModel
+from skillgraph.models.llm.in_process import InProcess
+from skillgraph.models.llm.server import Server
+from skillgraph.settings import Settings
+
+Role = Literal["gate", "verifier", "rewriter", "renderer", "teacher", "writer"]
+
+OFF = "off"
+_LONG_REPLIES = 10  # the teacher and the writer may take this many times as long, and no prompt waits on them
+
+
+def load_model(settings: Settings, role: Role) -> LanguageModel | None:
+    """The role's own model, else the general one, else None. Nothing is contacted yet.
+
+    The renderer never takes the general model: it takes the trained adapter, once there is one.
+    """
+    own_url: str | None = getattr(settings, f"llm_{role}_url")
+    url = own_url or settings.llm_url
+    name: str | None = getattr(settings, f"llm_{role}_model")
+    if not name and role == "renderer":
+        name = SERVED_NAME if url and read_manifest(settings) else OFF
+    name = name or settings.llm_model
+    if name == OFF or not (name or own_url):
+        return None
+    if not name:
+        raise SettingsError(f"The {role} has a server but no model. Set SKILLGRAPH_LLM_{role.upper()}_MODEL.")
+    if not url:
+        raise SettingsError(
+            f"The model {name} has no server. Set SKILLGRAPH_LLM_URL, as in http://127.0.0.1:8000/v1, "
+            f"or to {InProcess.address} to run it with vLLM here."
+        )
+    backend = (
+        _in_process(settings, name) if url == InProcess.address else Server(url, _key(settings, role, url))
+    )
+    timeout = settings.llm_timeout * (_LONG_REPLIES if role in ("teacher", "writer") else 1)
+    cache = ReplyCache(settings) if settings.llm_cache else None
+    return LanguageModel(role, name, backend, cache, timeout, settings.llm_concurrency)
+
+
+def _key(settings: Settings, role: Role, url: str) -> str | None:
+    """The general key goes to the general server alone."""
+    own: SecretStr | None = getattr(settings, f"llm_{role}_api_key")
+    key = own or (settings.llm_api_key if url == settings.llm_url else None)
+    return key.get_secret_value() if key else None
+
+
+def _in_process(settings: Settings, name: str) -> Backend:
+    trained = read_manifest(settings)
+    adapter = adapter_folder(settings) if trained and name == SERVED_NAME else None
+    model = trained.student if trained and adapter else name
+    lora = {"enable_lora": True} if trained and model == trained.student else {}
+    return InProcess(model, lora | settings.llm_vllm_options, adapter)

@@ -1,0 +1,217 @@
+"""Chat completions from an OpenAI-compatible server.
+
+This is plain HTTP because the `openai` package adds the keys and headers that it finds in OPENAI_*
+variables, which are meant for another server.
+"""
+
+import ipaddress
+import json
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import httpx
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from skillgraph.errors import ModelError, SettingsError
+from skillgraph.models.llm.backend import (
+    ALTERNATIVES,
+    Completion,
+    SilenceError,
+    Step,
+    TransientError,
+    overlong,
+)
+from skillgraph.models.llm.prompts import Prompt
+
+_REPLY_BYTES = 8 * 2**20
+_REAL_KEY = 8  # characters; a shorter key is a placeholder, and a reply may well hold the same word
+_OPTIONAL = "chat_template_kwargs", "logprobs", "seed", "temperature"
+_REMEDIES = {
+    401: "check SKILLGRAPH_LLM_API_KEY",
+    403: "check SKILLGRAPH_LLM_API_KEY",
+    404: "check that the URL ends in /v1 and that the server has this model",
+}
+
+
+class _Message(BaseModel):
+    content: str | None = None
+
+
+class _Logprobs(BaseModel):
+    content: list[Step] | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+    logprobs: _Logprobs | None = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: NonNegativeInt = 0
+    completion_tokens: NonNegativeInt = 0
+
+
+class _Reply(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+
+
+class Server:
+    """Follows no redirect, and uses no proxy for a server on this machine."""
+
+    def __init__(self, url: str, key: str | None) -> None:
+        base = _check_url(url)
+        self.address = str(base)
+        self._key = (key or "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise SettingsError(
+                "The language model's API key has a character that no key has. Copy it again."
+            )
+        self._headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        self._local = _is_loopback(base.host)
+        self._http: httpx.Client | None = None
+        self._refused: frozenset[str] = frozenset()
+
+    def start(self) -> None:
+        try:
+            self._http = self._http or httpx.Client(headers=self._headers, trust_env=not self._local)
+        except (OSError, ValueError, ImportError, httpx.InvalidURL):
+            raise ModelError("the proxy or certificate variables of the environment cannot be used") from None
+
+    def send(
+        self, model: str, prompts: Sequence[Prompt], schema: dict[str, Any], timeout: float
+    ) -> list[Completion | ModelError]:
+        deadline = time.monotonic() + timeout
+        pool = ThreadPoolExecutor(len(prompts), "skillgraph-llm")
+        calls = [pool.submit(self._call, _body(model, prompt, schema), deadline) for prompt in prompts]
+        pool.shutdown(wait=False)
+        wait(calls, timeout)
+        late = SilenceError(
+            f"timed out after {timeout:.3g} s; raise SKILLGRAPH_LLM_TIMEOUT for a slow server"
+        )
+        return [(call.result() if call.done() else None) or late for call in calls]
+
+    def _call(self, body: dict[str, Any], deadline: float) -> Completion | ModelError | None:
+        """None if the deadline passed."""
+        body = {name: value for name, value in body.items() if name.removeprefix("top_") not in self._refused}
+        try:
+            response, content = self._post(body, deadline)
+        except (httpx.TimeoutException, TimeoutError):
+            return None
+        except httpx.ConnectError as error:
+            return ModelError(
+                f"cannot connect to {self.address} ({self._safe(str(error))}); start the server"
+            )
+        except httpx.HTTPError as error:
+            return TransientError(f"the connection to {self.address} failed ({self._safe(str(error))})")
+        except ModelError as error:
+            return error
+        if response.is_success:
+            return self._completion(content, body)
+        said = _complaint(content)
+        unknown = {name for name in _OPTIONAL if name in body and name in said}
+        if response.status_code in (400, 422) and unknown:
+            self._refused |= unknown
+            return self._call(body, deadline)
+        return self._failure(response, said)
+
+    def _post(self, body: dict[str, Any], deadline: float) -> tuple[httpx.Response, bytes]:
+        assert self._http
+        content = bytearray()
+        timeout = max(deadline - time.monotonic(), 0.001)
+        with self._http.stream(
+            "POST", f"{self.address}/chat/completions", json=body, timeout=timeout
+        ) as reply:
+            for chunk in reply.iter_bytes():
+                content += chunk
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                if len(content) > _REPLY_BYTES:
+                    raise ModelError(f"the reply is over {_REPLY_BYTES >> 20} MiB")
+        return reply, bytes(content)
+
+    def _completion(self, content: bytes, body: dict[str, Any]) -> Completion | ModelError:
+        try:
+            reply = _Reply.model_validate_json(content)
+        except ValidationError:
+            return ModelError(f"{self.address} did not send a chat completion; check the URL")
+        choice = reply.choices[0]
+        text = choice.message.content or ""
+        usage = reply.usage or _Usage(  # a guess, so that the cap on tokens still holds
+            prompt_tokens=len(json.dumps(body["messages"])) // 4, completion_tokens=len(text) // 4
+        )
+        return Completion(
+            text.replace(self._key, "[key]") if len(self._key) >= _REAL_KEY else text,
+            choice.finish_reason == "length",
+            usage.prompt_tokens,
+            usage.completion_tokens,
+            (choice.logprobs and choice.logprobs.content) or [],
+        )
+
+    def _failure(self, response: httpx.Response, said: str) -> ModelError:
+        status = response.status_code
+        if status == 413 or "maximum context length" in said:
+            return overlong()
+        # A refusal of a key often quotes a part of it, which no search for the whole would find.
+        detail = f" ({self._safe(said)})" if said and status not in (401, 403) else ""
+        message = f"{self.address} answered HTTP {status}{detail}"
+        if status == 429 or status >= 500:
+            asked = response.headers.get("retry-after", "")
+            return TransientError(message, float(asked)) if asked.isdecimal() else TransientError(message)
+        return ModelError(f"{message}; {_REMEDIES.get(status, 'check the URL and the model')}")
+
+    def _safe(self, text: str) -> str:
+        """A short, printable line without the key."""
+        for form in (self._key, json.dumps(self._key)[1:-1]) if self._key else ():
+            text = text.replace(form, "[key]")
+        return "".join(filter(str.isprintable, " ".join(text.split())))[:200]
+
+
+def _body(model: str, prompt: Prompt, schema: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "model": model,
+        "messages": prompt.messages,
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": schema["title"], "schema": schema},
+        },
+        "max_completion_tokens": prompt.max_tokens,
+        "temperature": prompt.temperature,
+        "seed": prompt.seed,
+        "chat_template_kwargs": {"enable_thinking": False},
+        **({"logprobs": True, "top_logprobs": ALTERNATIVES} if prompt.choice else {}),
+    }
+
+
+def _complaint(content: bytes) -> str:
+    try:
+        return str(json.loads(content)["error"]["message"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return content.decode(errors="replace")
+
+
+def _check_url(text: str) -> httpx.URL:
+    """The URL is left out of these errors, since a bad one may hold a key."""
+    try:
+        url = httpx.URL(text.strip())
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        raise SettingsError("The language model's URL is not valid. Write it as http://127.0.0.1:8000/v1.")
+    if url.userinfo or url.query or url.fragment:
+        raise SettingsError(
+            "The language model's URL holds a password or a query, which logs would show. "
+            "Leave that out, and put the key in SKILLGRAPH_LLM_API_KEY."
+        )
+    return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") or "/v1")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
