@@ -4,17 +4,16 @@ Nothing is read from the working directory, where a cloned repository could name
 receives every prompt.
 """
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 import pydantic_settings
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from skillgraph.errors import SettingsError
+from skillgraph.home import find_home
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 
@@ -87,9 +86,8 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, home: str | Path | None = None, **given: Any) -> "Settings":
         """Read the settings. An argument of None counts as not given."""
-        home = home or os.environ.get("SKILLGRAPH_HOME") or platformdirs.user_data_path("skillgraph")
         given = {name: value for name, value in given.items() if value is not None}
-        folder = Path(home).expanduser().absolute()
+        folder = find_home(home)
         try:
             return cls(home=folder, **given)
         except ValidationError as error:
