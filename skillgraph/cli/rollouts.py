@@ -1,0 +1,45 @@
+"""The options of the commands that call an environment."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Tasks = Annotated[Path, typer.Option("--tasks", metavar="FILE", help="A JSON Lines task file.")]
+Env = Annotated[
+    str, typer.Option("--env", metavar="ENV", help="Your agent and its judge: file.py:function, or 'cmd:…'.")
+]
+EnvTag = Annotated[
+    str, typer.Option("--env-tag", help="What lies behind the environment's code, such as the model's name.")
+]
+Rollouts = Annotated[
+    int, typer.Option("--rollouts", metavar="N", help="The most calls of the environment. A hard cap.")
+]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", metavar="N", help="Rollouts at once (1; on Ray, the cluster's CPUs).")
+]
+Timeout = Annotated[
+    float,
+    typer.Option("--timeout", metavar="SECONDS", help="A longer rollout is ended and counts as missing."),
+]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Repeat the rollouts of earlier runs.")]
+Ray = Annotated[
+    str | None, typer.Option("--ray", metavar="ADDRESS", help="Run rollouts on this running Ray cluster.")
+]
+Seeds = Annotated[
+    int, typer.Option("--seeds", metavar="N", help="The most repeats of a task with one context.")
+]
+Arms = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--arm",
+        help="With --env: none, full, dense-K, bm25-K, hybrid-K, system, general, oracle or an ablation.",
+    ),
+]
+Sizes = Annotated[
+    list[int] | None,
+    typer.Option("--size", metavar="N", help="With --env: also run on N skills of the library. Repeat it."),
+]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="DIR", help="With --env: write a report with plots here.")
+]
