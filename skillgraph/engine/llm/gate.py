@@ -7,13 +7,14 @@ from pydantic import BaseModel
 
 from skillgraph.engine.llm.role import SYSTEM, ModelRole, opening
 from skillgraph.engine.roles import Request
-from skillgraph.models.llm import Prompt
+from skillgraph.models.llm import Answer, Prompt
 
 _QUESTION = (
     "Would a specialised manual help you with this task? Answer yes if it might. Answer no only if you are "
     "confident that you can do it well from general knowledge, or if it is small talk.\n"
     'Reply {"needs_skills": "yes"} or {"needs_skills": "no"}.'
 )
+_SUREST = 0.98  # the local gate is never trusted beyond this
 
 
 class Confidence(BaseModel):
@@ -22,16 +23,21 @@ class Confidence(BaseModel):
 
 @dataclass(frozen=True)
 class ModelGate(ModelRole):
-    """The model overrules the local gate only at `odds` to 1, and only if it is the surer of the two."""
+    """The model can only close the gate: it knows what it can do, but not what the library holds.
+
+    It must be sure at `odds` to 1, and surer than the local gate is that a skill applies.
+    """
 
     odds: float
 
     def needs_skills(self, request: Request, chance: float, default: bool) -> bool:
+        if not default:
+            return False
         prompt = Prompt(SYSTEM, opening(request.task) + _QUESTION, max_tokens=32, choice="needs_skills")
-        [answer] = self.ask(request, [prompt], Confidence)
-        if answer is None:
-            return default
-        if not answer.chances:
-            return answer.reply.needs_skills == "yes"
-        against, local = (answer.chances["no"], chance) if default else (answer.chances["yes"], 1 - chance)
-        return not default if against >= max(self.odds / (1 + self.odds), local) else default
+        confidence = self.ask(request, {0: prompt}, Confidence, lambda _, answer: _confidence(answer))
+        return confidence.get(0, 0.0) < max(self.odds / (1 + self.odds), min(chance, _SUREST))
+
+
+def _confidence(answer: Answer[Confidence]) -> float:
+    """With no log-probabilities, the model's word stands."""
+    return answer.chances["no"] if answer.chances else float(answer.reply.needs_skills == "no")

@@ -2,16 +2,18 @@
 
 import re
 
+from skillgraph.errors import ModelError
+
 # Addresses and method calls: what an agent would use as it stands, and what a weak model makes up.
-_CHECKED = re.compile(r"https?://[^\s\"'`<>)\]]*[\w/]|(?<=\w\.)[A-Za-z_]\w*(?=\()")
+_CHECKED = re.compile(r"""https?://[^\s"'`<>)\]]*[\w/]|(?<=\w\.)[A-Za-z_]\w*(?=\()""")
 
 
-def objection(written: str, most: int, *sources: str) -> str | None:
-    """Why the text cannot be used, if it is empty, is over `most` characters or has things of its own."""
+def grounded(written: str, most: int, *sources: str) -> str:
+    """The text, unless it is empty, is over `most` characters or has things that no source has."""
     if not any(map(str.isalnum, written)):
-        return "the reply was empty"
+        raise ModelError("the reply was empty")
     if len(written) > most:
-        return "the reply is much longer than the original"
+        raise ModelError("the reply is much longer than the original")
     if any(not any(found in source for source in sources) for found in _CHECKED.findall(written)):
-        return "the reply has an address or a call that is in neither the skill nor the task"
-    return None
+        raise ModelError("the reply has an address or a call that is in neither the skill nor the task")
+    return written

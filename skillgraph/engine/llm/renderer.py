@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from skillgraph.engine.llm.grounding import objection
-from skillgraph.engine.llm.role import STRAY, AboutUnit, ModelRole
+from skillgraph.engine.llm.grounding import grounded
+from skillgraph.engine.llm.role import AboutUnit, ModelRole
 from skillgraph.engine.roles import Request
 from skillgraph.graph.units import Tree
 from skillgraph.models.llm import DATA_RULE, Prompt, clip, quote
@@ -33,41 +33,39 @@ class Description(AboutUnit):
 
 
 def render_prompt(
-    task: str, skill: Card, others: Sequence[Card], level: Level = "set_aware", trace: str = ""
+    task: str, cards: Sequence[Card], index: int, level: Level = "set_aware", trace: str = ""
 ) -> Prompt:
-    """The prompt for the teacher, for the student's training and for the trained renderer alike."""
-    description = clip(skill.description, DESCRIPTION_CHARS)
+    """The prompt for one card of a set: the same for the teacher, the student and the trained renderer."""
+    others = [{card.name: clip(card.description, 200)} for i, card in enumerate(cards) if i != index]
+    description = clip(cards[index].description, DESCRIPTION_CHARS)
     lines = [
         f"Task: {quote(clip(task, 500))}",
-        f"Other skills: {quote([{other.name: clip(other.description, 200)} for other in others])}",
+        f"Other skills: {quote(others)}",
         *([f"Trace of a run: {quote(clip(trace, 600))}"] if trace else []),
-        f"Skill: {quote({'name': skill.name, 'description': description})}",
+        f"Skill: {quote({'name': cards[index].name, 'description': description})}",
         f'{_ORDERS[level]} Reply {{"description": …}}.',
     ]
     return Prompt(_SYSTEM, "\n".join(lines), max_tokens=len(description.encode()) // 3 + 100)
 
 
+def read_description(reply: Description, task: str, tree: Tree) -> str:
+    """The description on one line, or a ModelError."""
+    reply.check_id(tree, 0)
+    return grounded(" ".join(reply.description.split()), len(tree.description) + 400, task, tree.text())
+
+
 @dataclass(frozen=True)
 class ModelRenderer(ModelRole):
     def render(self, request: Request, trees: Sequence[Tree]) -> list[str]:
-        descriptions = [tree.description for tree in trees]
-        if len(trees) < 2:
-            return descriptions
-        cards = [Card(tree.name, tree.description) for tree in trees]
+        task, cards = request.task, [Card(tree.name, tree.description) for tree in trees]
         # The description of a skill with no body is its whole text, which passes through like any body.
-        asked = [i for i, tree in enumerate(trees) if has_body(tree)]
-        prompts = [render_prompt(request.task, cards[i], cards[:i] + cards[i + 1 :]) for i in asked]
-        for i, answer in zip(asked, self.ask(request, prompts, Description), strict=True):
-            if answer is None:
-                continue
-            text = " ".join(answer.reply.description.split())
-            cause = objection(text, len(trees[i].description) + 400, request.task, trees[i].text())
-            if cause := STRAY if answer.reply.strays(trees[i], 0) else cause:
-                self.fall_back(request, cause)
-            else:
-                descriptions[i] = text
-        return descriptions
+        asked = [i for i, tree in enumerate(trees) if len(trees) > 1 and _has_body(tree)]
+        prompts = {i: render_prompt(task, cards, i) for i in asked}
+        texts = self.ask(
+            request, prompts, Description, lambda i, answer: read_description(answer.reply, task, trees[i])
+        )
+        return [texts.get(i, tree.description) for i, tree in enumerate(trees)]
 
 
-def has_body(tree: Tree) -> bool:
+def _has_body(tree: Tree) -> bool:
     return len(tree.units) > 1 or bool(tree.units[0].text[tree.body :].strip())

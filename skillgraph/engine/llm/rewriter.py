@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from skillgraph.engine.llm.grounding import objection
-from skillgraph.engine.llm.role import STRAY, SYSTEM, AboutUnit, ModelRole, opening
+from skillgraph.engine.llm.grounding import grounded
+from skillgraph.engine.llm.role import SYSTEM, AboutUnit, ModelRole, opening
 from skillgraph.engine.roles import Request
 from skillgraph.graph.units import Tree
 from skillgraph.models.llm import Prompt, clip, quote
@@ -31,19 +31,11 @@ def source(tree: Tree, position: int) -> str:
 @dataclass(frozen=True)
 class ModelRewriter(ModelRole):
     def rewrite(self, request: Request, units: Sequence[tuple[Tree, int]]) -> list[str | None]:
-        prompts = [_prompt(request.task, tree, position) for tree, position in units]
-        texts: list[str | None] = []
-        for (tree, position), answer in zip(units, self.ask(request, prompts, Rewrite), strict=True):
-            cause = answer and _objection(answer.reply, request.task, tree, position)
-            if cause:
-                self.fall_back(request, cause)
-            texts.append(answer.reply.text.strip() if answer and not cause else None)
-        return texts
-
-
-def _room(original: str) -> int:
-    """The most characters that a rewrite may have."""
-    return len(original) * 3 // 2 + 300
+        prompts = {i: _prompt(request.task, *unit) for i, unit in enumerate(units)}
+        texts = self.ask(
+            request, prompts, Rewrite, lambda i, answer: _read(answer.reply, request.task, *units[i])
+        )
+        return [texts.get(i) for i in prompts]
 
 
 def _prompt(task: str, tree: Tree, position: int) -> Prompt:
@@ -53,10 +45,10 @@ def _prompt(task: str, tree: Tree, position: int) -> Prompt:
     return Prompt(SYSTEM, text, max_tokens=len(original.encode()) // 2 + 128)
 
 
-def _objection(reply: Rewrite, task: str, tree: Tree, position: int) -> str | None:
-    if reply.strays(tree, position):
-        return STRAY
-    return objection(reply.text, _room(source(tree, position)), task, *(unit.text for unit in tree.units))
+def _read(reply: Rewrite, task: str, tree: Tree, position: int) -> str:
+    reply.check_id(tree, position)
+    most = len(source(tree, position)) * 3 // 2 + 300
+    return grounded(reply.text.strip(), most, task, *(unit.text for unit in tree.units))
 
 
 def can_rewrite(tree: Tree, position: int) -> bool:

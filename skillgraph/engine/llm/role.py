@@ -1,6 +1,6 @@
 """What the roles share: the opening of their prompts, the caps of a context, and the note on a failure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from skillgraph.graph.units import Tree
 from skillgraph.models.llm import DATA_RULE, Answer, LanguageModel, Meter, Prompt, clip, quote
 
 T = TypeVar("T", bound=BaseModel)
+R = TypeVar("R")
 
 SYSTEM = f"You choose and adapt reference text for an agent. Answer in JSON. {DATA_RULE}"
 
@@ -28,12 +29,9 @@ class AboutUnit(BaseModel):
     # Each call is about one unit, so the schema asks for no id. A reply may give one all the same.
     unit: SkipJsonSchema[str | None] = Field(None, validation_alias=AliasChoices("unit", "id", "unit_id"))
 
-    def strays(self, tree: Tree, position: int) -> bool:
-        """Whether the reply names a unit outside the subtree that it was asked about."""
-        return self.unit is not None and tree.positions.get(self.unit) not in tree.subtree(position)
-
-
-STRAY = "the reply names a unit outside the subtree"
+    def check_id(self, tree: Tree, position: int) -> None:
+        if self.unit is not None and tree.positions.get(self.unit) not in tree.subtree(position):
+            raise ModelError("the reply names a unit outside the subtree")
 
 
 @dataclass(frozen=True)
@@ -43,14 +41,25 @@ class ModelRole:
     model: LanguageModel
     caps: Meter
 
-    def ask(self, request: Request, prompts: Sequence[Prompt], reply_type: type[T]) -> list[Answer[T] | None]:
-        """An answer for each prompt, or None where a failure was noted."""
-        answers: list[Answer[T] | None] = []
-        for answer in self.model.ask_all(prompts, reply_type, replace(self.caps, spent=request.spent)):
-            if isinstance(answer, ModelError):
-                self.fall_back(request, str(answer))
-            answers.append(answer if isinstance(answer, Answer) else None)
-        return answers
-
-    def fall_back(self, request: Request, cause: str) -> None:
-        request.fallbacks.append(f"{self.model.role}: {self.model.name}: {cause}. Used the local default.")
+    def ask(
+        self,
+        request: Request,
+        prompts: Mapping[int, Prompt],
+        reply_type: type[T],
+        read: Callable[[int, Answer[T]], R],
+    ) -> dict[int, R]:
+        """What `read` makes of each answer. A failure, or a ModelError of `read`, is noted and left out."""
+        results = {}
+        meter = replace(self.caps, spent=request.spent)
+        for key, answer in zip(
+            prompts, self.model.ask_all([*prompts.values()], reply_type, meter), strict=True
+        ):
+            try:
+                if isinstance(answer, ModelError):
+                    raise answer
+                results[key] = read(key, answer)
+            except ModelError as error:
+                request.fallbacks.append(
+                    f"{self.model.role}: {self.model.name}: {error}. Used the local default."
+                )
+        return results

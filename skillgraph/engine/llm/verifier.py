@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from skillgraph.engine.llm.rewriter import can_rewrite
-from skillgraph.engine.llm.role import STRAY, SYSTEM, AboutUnit, ModelRole, opening
+from skillgraph.engine.llm.role import SYSTEM, AboutUnit, ModelRole, opening
 from skillgraph.engine.roles import Request, Verdict, Visit
 from skillgraph.graph.registry import Action, VerifierRule
 from skillgraph.graph.units import Tree
@@ -46,16 +46,19 @@ class ModelVerifier(ModelRole):
         room = max(self.units - request.spent["units_judged"], 0)
         asked = sorted(range(len(visits)), key=lambda i: -visits[i].relevance)[:room]
         request.spent.update(units_judged=len(asked), units_left_to_default=len(visits) - len(asked))
-        answers = self.ask(request, [_prompt(request.task, visits[i], rules) for i in asked], Routing)
-        verdicts = [visit.default for visit in visits]
-        for i, answer in zip(asked, answers, strict=True):
-            if answer and answer.reply.strays(visits[i].tree, visits[i].position):
-                self.fall_back(request, STRAY)
-            elif answer:
-                verdicts[i] = self._weigh(visits[i], answer)
-        return verdicts
+        prompts = {i: _prompt(request.task, visits[i], rules) for i in asked}
+        verdicts = self.ask(request, prompts, Routing, lambda i, answer: self._weigh(visits[i], answer))
+        request.spent["units_overruled"] += sum(
+            verdicts[i].action != visits[i].default.action for i in verdicts
+        )
+        return [
+            verdicts.get(i)
+            or visit.default._replace(reason=f"{visit.default.reason}; not judged by the model")
+            for i, visit in enumerate(visits)
+        ]
 
     def _weigh(self, visit: Visit, answer: Answer[Routing]) -> Verdict:
+        answer.reply.check_id(visit.tree, visit.position)
         chances = dict.fromkeys(get_args(Action), 0.0)
         for word in get_args(Action):
             said = answer.chances[word] if answer.chances else float(word == answer.reply.action)
