@@ -238,7 +238,9 @@ def _missing(source: Tree, start: int, target: Tree, into: int) -> Iterator[Spli
     texts = [lacked(own[splices.heading_end(own) if unit.kind != "script" else 0 :].lstrip("\r\n"))]
     if not start and source.description not in own:
         texts.insert(0, lacked(source.description))
-    twins = {target.units[i].title: i for i in splices.children(target, into) if target.units[i].kind == "section"}
+    twins = {
+        target.units[i].title: i for i in splices.children(target, into) if target.units[i].kind == "section"
+    }
     for child in splices.children(source, start):
         kind, title = source.units[child].kind, source.units[child].title
         if kind == "section" and title in twins:

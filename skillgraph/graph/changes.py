@@ -32,7 +32,9 @@ def unified_diff(old: Skill | None, new: Skill | None) -> str:
     before, after = old.files if old else {}, new.files if new else {}
     id = next((skill.id for skill in (new, old) if skill), "")
     paths = (path for path in sorted({*before, *after}) if before.get(path) != after.get(path))
-    return "".join(line for path in paths for line in _patch(f"{id}/{path}", before.get(path), after.get(path)))
+    return "".join(
+        line for path in paths for line in _patch(f"{id}/{path}", before.get(path), after.get(path))
+    )
 
 
 def _patch(path: str, old: File | None, new: File | None) -> Iterator[str]:

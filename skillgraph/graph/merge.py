@@ -46,7 +46,11 @@ def _merge_file(path: str, base: File | None, ours: File | None, theirs: File | 
         executable = theirs.executable if ours.executable == base.executable else ours.executable
         if base.data in (ours.data, theirs.data):
             return File(theirs.data if ours.data == base.data else ours.data, executable)
-        texts = [text for text in map(lines, (base, ours, theirs)) if text is not None and len(text) <= _MERGED_LINES]
+        texts = [
+            text
+            for text in map(lines, (base, ours, theirs))
+            if text is not None and len(text) <= _MERGED_LINES
+        ]
         if len(texts) == 3 and (merged := _merge_lines(*texts)) is not None:
             return File("".join(merged).encode(), executable)
     raise ConflictError(f"the folder and the graph changed the same part of {path}")

@@ -1,0 +1,4 @@
+// delete_tag.cypher: remove a tag.
+MATCH (tag:Skillgraph {key: 'tag:' + $name})
+USING INDEX tag:Skillgraph(key)
+DETACH DELETE tag

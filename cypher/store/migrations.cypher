@@ -1,0 +1,3 @@
+// migrations.cypher: the migrations that this database has had.
+MATCH (migration:Skillgraph:Migration)
+RETURN migration.name AS name, migration.checksum AS checksum

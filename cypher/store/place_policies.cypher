@@ -1,0 +1,8 @@
+// place_policies.cypher: point policies at their revisions, and put them in the vector index.
+UNWIND $policies AS row
+MATCH (policy) WHERE elementId(policy) = row[0]
+MATCH (revision:Skillgraph {key: row[1]})
+USING INDEX revision:Skillgraph(key)
+CREATE (policy)-[:AT]->(revision)
+WITH policy, row
+CALL db.create.setNodeVectorProperty(policy, 'policy_embedding', row[2])

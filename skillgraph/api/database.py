@@ -1,0 +1,36 @@
+"""Initialise, check, back up and restore the graph."""
+
+from pathlib import Path
+
+from skillgraph.api.graph_source import repository
+from skillgraph.api.workspace import Workspace
+from skillgraph.errors import InputError
+from skillgraph.store import backup, check
+from skillgraph.store.backup import Archive
+from skillgraph.store.check import Health
+
+
+class Database:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def init(self) -> list[str]:
+        """Allow skillgraph to use the server, and bring its schema up to date. Returns the migrations applied."""
+        return self._workspace.store.migrate()
+
+    def check(self, *, adopt: bool = False, repair: bool = False, author: str | None = None) -> Health:
+        """Compare the head with history. `adopt` commits text changed by raw Cypher, and `repair` undoes the rest."""
+        return check.check(repository(self._workspace, writing=adopt or repair), adopt, repair, author)
+
+    def backup(self, path: str | Path, *, overwrite: bool = False) -> Archive:
+        """Write everything that skillgraph keeps in Neo4j to one file."""
+        file = Path(path).expanduser()
+        if file.is_dir() or not file.parent.is_dir():
+            raise InputError(f"Cannot write a backup to {path}. Name a file in a folder that exists.")
+        if file.exists() and not (overwrite and file.is_file()):
+            raise InputError(f"{path} exists. Name a new file, or add --overwrite.")
+        return backup.back_up(self._workspace.store, file.resolve())
+
+    def restore(self, path: str | Path) -> Archive:
+        """Load a backup into an empty graph."""
+        return backup.restore(self._workspace.store, Path(path).expanduser())

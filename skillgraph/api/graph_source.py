@@ -1,0 +1,60 @@
+"""The graph in Neo4j as a source of snapshots, which goes on answering while the server is down."""
+
+import time
+from functools import cached_property
+
+from skillgraph.api.workspace import Workspace
+from skillgraph.errors import InputError, ServerError, UnreachableError
+from skillgraph.index.snapshot import Snapshot
+from skillgraph.store.repository import Repository
+from skillgraph.store.snapshots import Snapshots
+
+
+class GraphSource:
+    """Only the first call starts the private server: a reader that runs on must not undo a `db stop`."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.notices: list[str] = []
+        self.repository = Repository(workspace.store, workspace.settings, workspace.encoder)
+        self._workspace = workspace
+        self._last: Snapshot | None = None
+        self._retry_at = 0.0
+
+    @cached_property
+    def _snapshots(self) -> Snapshots:
+        workspace = self._workspace
+        if workspace.at is None:
+            return self.repository.snapshots
+        return Snapshots(self.repository.store, workspace.settings, workspace.encoder, workspace.at)
+
+    def current(self) -> Snapshot:
+        started = time.monotonic()
+        if self._last is not None and started < self._retry_at:
+            return self._last
+        try:
+            head = self.repository.store.head(start=self._last is None)
+            self._last, self.notices = self._snapshots.current(head), []
+        except (UnreachableError, ServerError) as error:
+            last = self._snapshots.last()
+            if last is None:
+                raise
+            self._last = last
+            self.notices = [f"database: answered from the snapshot of version {last.version}. {error}"]
+            waited = time.monotonic() - started
+            if waited > 1:  # a server that lets connections time out must not hold up every call
+                self._retry_at = time.monotonic() + min(30, 5 * waited)
+        return self._last
+
+
+def repository(workspace: Workspace, writing: bool = False) -> Repository:
+    """The workspace's graph. One that is pinned to a version is not for `writing`."""
+    source = workspace.source
+    if not isinstance(source, GraphSource):
+        raise InputError(
+            "This needs the graph, and a folder has none. Import the folder, and leave out --skills."
+        )
+    if writing and workspace.at is not None:
+        raise InputError(
+            f"Version {workspace.at} is history, which never changes. Connect without `at` to write."
+        )
+    return source.repository

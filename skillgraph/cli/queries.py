@@ -1,0 +1,76 @@
+"""cypher."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from skillgraph.cli.common import Json, emit, open_graph
+from skillgraph.errors import InputError
+
+if TYPE_CHECKING:
+    from skillgraph.store.catalog import Query
+
+app = typer.Typer()
+
+_CELL_CHARS = 100
+_ALWAYS_TEXT = ("id", "text")  # in a saved query, where a skill may be called 404
+
+
+@app.command()
+def cypher(
+    query: Annotated[
+        str | None, typer.Argument(metavar="[QUERY_OR_NAME]", help="With none, list the saved queries.")
+    ] = None,
+    params: Annotated[
+        list[str] | None,
+        typer.Option("--param", metavar="K=V", help="A parameter: JSON if it parses, else text."),
+    ] = None,
+    show: Annotated[bool, typer.Option("--show", help="Print the saved query, to paste elsewhere.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a read-only Cypher query, or a saved one by its name."""
+    with open_graph() as graph:
+        if query is None:
+            listed = [_described(saved) for saved in graph.queries.saved().values()]
+            emit(listed, as_json, _table(listed))
+            return
+        saved = graph.queries.find(query)
+        if show:
+            text = saved.text if saved else query
+            emit({"query": text}, as_json, text.rstrip())
+            return
+        rows = graph.queries.run(query, **dict(_parameter(each, bool(saved)) for each in params or ()))
+    emit(rows, as_json, lambda: _table(rows) or "No rows.")
+
+
+def _described(query: "Query") -> dict[str, Any]:
+    return {"name": query.name, "parameters": list(query.parameters), "summary": query.summary}
+
+
+def _parameter(given: str, saved: bool) -> tuple[str, Any]:
+    name, equals, value = given.partition("=")
+    if not name or not equals:
+        raise InputError(f"--param {given} has no name or no value. Write it as NAME=VALUE.")
+    try:
+        return name, value if saved and name in _ALWAYS_TEXT else json.loads(value)
+    except (ValueError, RecursionError):
+        return name, value
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    """One line a row. Text is whole; a long list or node is cut, and --json gives all of it."""
+    lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)] if rows else []
+    widths = [min(_CELL_CHARS, max(map(len, column))) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str) and value.isprintable():
+        return value
+    text = (
+        f"{value:.4g}"
+        if isinstance(value, float) and abs(value) < 1e4
+        else json.dumps(value, ensure_ascii=False)
+    )
+    return text if len(text) <= _CELL_CHARS or isinstance(value, str) else text[: _CELL_CHARS - 1] + "…"

@@ -1,0 +1,93 @@
+"""The backup file: gzipped JSON Lines of a header, nodes, edges and a count. No Neo4j release is tied to it.
+
+A node is `["node", labels, properties]`, and an edge `["edge", type, from, to, properties]`, with nodes
+numbered in order from 0. A value that JSON lacks is an object with one key, which names its type.
+"""
+
+import gzip
+import os
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from skillgraph.errors import InputError
+
+FORMAT = 1
+Line = list[Any]
+
+
+@contextmanager
+def writing(path: Path, header: dict[str, Any]) -> Iterator[Callable[[Line], None]]:
+    """Gives a function that writes a line. The file appears whole or not at all, and only its owner can read it."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
+    count = 0
+    try:
+        with open(descriptor, "wb") as file:
+            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as stream:
+
+                def write(line: Line) -> None:
+                    nonlocal count
+                    stream.write(to_json(line) + b"\n")
+                    count += 1
+
+                write(["skillgraph backup", FORMAT, header])
+                yield write
+                write(["end", count - 1])
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def verify(path: Path) -> tuple[dict[str, Any], int]:
+    """Read a whole backup. Returns its header and how many nodes and edges it holds."""
+    lines = _lines(path)
+    match next(lines, None):
+        case ["skillgraph backup", int(number), {"head": dict(), "migrations": dict()} as header]:
+            if number > FORMAT:
+                raise InputError(
+                    f"{path} was written by a newer skillgraph. Upgrade skillgraph to restore it."
+                )
+        case _:
+            raise _damaged(path)
+    nodes = 0
+    for count, line in enumerate(lines):
+        match line:
+            case ["node", list(labels), dict()] if nodes == count and "Skillgraph" in labels:
+                nodes += 1
+            case ["edge", str(), int(start), int(end), dict()] if start in range(nodes) and end in range(
+                nodes
+            ):
+                pass
+            case ["end", total] if total == count and next(lines, None) is None:
+                return dict(header), count
+            case _:
+                break
+    raise _damaged(path)
+
+
+def records(path: Path) -> Iterator[Line]:
+    """The nodes, then the edges."""
+    return (line for line in _lines(path) if line[0] in ("node", "edge"))
+
+
+def _lines(path: Path) -> Iterator[Line]:
+    try:
+        with gzip.open(path) as stream:
+            yield from map(from_json, stream)
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+        raise _damaged(path) from error
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Name a file from `skillgraph db backup`."
+        ) from error
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is not a whole skillgraph backup. Name a file from `skillgraph db backup`.")

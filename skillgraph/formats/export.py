@@ -1,0 +1,80 @@
+"""Write skills to folders. Nothing is written outside the export folder, or over a file that was not expected."""
+
+import os
+import stat
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from skillgraph.errors import ConflictError
+from skillgraph.formats.folders import _read as read_file
+from skillgraph.graph.skill import File
+
+_NEVER_WRITTEN = {"", ".", "..", ".git", ".hg", ".svn"}
+
+
+def below(folder: Path, path: str) -> Path:
+    """`path` may come from a backup or from raw Cypher, so it is checked once more."""
+    names = path.split("/")
+    if "\0" in path or any(name in _NEVER_WRITTEN or Path(name).name != name for name in names):
+        raise ConflictError(f"{path!r} is not a path inside a folder")
+    return folder.joinpath(*names)
+
+
+def on_disk(folder: Path, paths: Iterable[str]) -> dict[str, File]:
+    """Those of these paths that are files."""
+    return {path: read_file(str(file)) for path in paths if (file := below(folder, path)).is_file()}
+
+
+def check_writable(root: Path, folder: Path, old: Mapping[str, File], new: Mapping[str, File]) -> list[str]:
+    """The paths that differ. Raises ConflictError unless each is on disk as in `old`, and safe to replace."""
+    paths = [path for path in sorted({*old, *new}) if old.get(path) != new.get(path)]
+    present, leaving = on_disk(folder, paths), {below(folder, path) for path in old.keys() - new.keys()}
+    for path in paths:
+        file = below(folder, path)
+        if file.is_symlink() or not Path(os.path.realpath(file.parent)).is_relative_to(root):
+            raise ConflictError(f"{file} is a link or lies behind one, and links are not written through")
+        if present.get(path) != old.get(path):
+            raise ConflictError(f"{file} is not as it was read a moment ago")
+        inside = (
+            set(file.rglob("*")) if file.is_dir() else {file} if file.exists() and path not in old else set()
+        )
+        blocking = [each for each in (*inside, *file.parents) if os.path.lexists(each) and not each.is_dir()]
+        if in_the_way := set(blocking) - leaving:
+            raise ConflictError(f"{min(in_the_way)} is in the way of {path}")
+    return paths
+
+
+def write_skill(root: Path, folder: Path, old: Mapping[str, File], new: Mapping[str, File]) -> None:
+    """Turn the files `old` into `new`, each in one step, and leave all others. `root` is a real path."""
+    paths = check_writable(root, folder, old, new)
+    for path in paths:
+        if path not in new:
+            file = below(folder, path)
+            file.unlink()
+            with suppress(OSError):  # at the first folder that is not empty
+                for parent in file.parents[: len(file.relative_to(root).parts) - 1]:
+                    parent.rmdir()
+    # SKILL.md comes last, so that an interrupted export leaves no skill that lacks its other files.
+    for path in sorted(paths, key=lambda path: path.lower() == "skill.md"):
+        if path in new:
+            _write(root, below(folder, path), new[path], replacing=path in old)
+
+
+def _write(root: Path, path: Path, file: File, replacing: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = root / f".skillgraph-{uuid.uuid4().hex}"  # outside the skill, which a kill must not add a file to
+    try:
+        with draft.open("xb") as stream:
+            stream.write(file.data)
+            if replacing:
+                stream.flush()
+                os.fsync(stream.fileno())
+        mode = stat.S_IMODE((path if replacing else draft).stat().st_mode)
+        if file.executable != bool(mode & stat.S_IXUSR):
+            mode = mode | (mode & 0o444) >> 2 if file.executable else mode & ~0o111
+        draft.chmod(mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

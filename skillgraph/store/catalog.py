@@ -1,0 +1,46 @@
+"""The named queries of cypher/ and the files of migrations/."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_PARAMETER = re.compile(r"^// \$(\w+)(?: = (\S+))? +(.*)$", re.MULTILINE)
+
+
+class Parameter(NamedTuple):
+    meaning: str
+    default: Any
+    required: bool
+
+
+class Query(NamedTuple):
+    """`text` is the whole file. Its opening comments give the summary and the parameters."""
+
+    name: str
+    summary: str
+    text: str
+    parameters: dict[str, Parameter]
+
+
+def shipped(name: str) -> Path:
+    """A folder that lies inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+@cache
+def query(name: str) -> Query:
+    """`name` is the path below cypher/, without the suffix."""
+    text = (shipped("cypher") / f"{name}.cypher").read_text("utf-8")
+    parameters = {
+        key: Parameter(meaning, json.loads(default or "null"), not default)
+        for key, default, meaning in _PARAMETER.findall(text)
+    }
+    return Query(name, text.partition("\n")[0].partition(": ")[2], text, parameters)
+
+
+def saved_queries() -> dict[str, Query]:
+    """The read-only queries for users: the top level of cypher/."""
+    return {path.stem: query(path.stem) for path in sorted(shipped("cypher").glob("*.cypher"))}

@@ -1,0 +1,162 @@
+"""Reach Neo4j, run a transaction on it, and turn the driver's errors into one line each."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import neo4j
+from neo4j import exceptions
+
+from skillgraph.errors import InputError, SettingsError, StoreError, UnreachableError
+from skillgraph.settings import Settings
+from skillgraph.store.catalog import query
+from skillgraph.store.private import PrivateServer
+
+T = TypeVar("T")
+Rows = list[dict[str, Any]]
+Run = Callable[..., Rows]  # a named query and its parameters: `Store.read`, or `Tx.run`
+
+_CONNECT_SECONDS = 5.0
+_ATTEMPTS = 6
+_LOST = (exceptions.ServiceUnavailable, exceptions.SessionExpired, exceptions.DatabaseUnavailable)
+
+
+class Tx:
+    """One transaction."""
+
+    def __init__(self, transaction: neo4j.Transaction) -> None:
+        self.raw = transaction
+
+    def stream(self, name: str, /, **parameters: Any) -> Iterator[neo4j.Record]:
+        return iter(self.raw.run(query(name).text, parameters))
+
+    def run(self, name: str, /, **parameters: Any) -> Rows:
+        """The rows of the query in cypher/`name`.cypher."""
+        return [dict(zip(record.keys(), record, strict=True)) for record in self.stream(name, **parameters)]
+
+
+class Driver:
+    """The server that the settings name, or else the private one. Nothing is contacted until it is needed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._driver: neo4j.Driver | None = None
+        self._login: tuple[str, str, str] | None = None
+        self._connecting = threading.Lock()
+        self.private = not settings.neo4j_uri
+        self.database = "neo4j" if self.private else settings.neo4j_database
+        shown = re.sub(r"//.*@", "//", settings.neo4j_uri or "")  # never print a password
+        self.name = "the private Neo4j server" if self.private else f"Neo4j at {shown}"
+
+    def transaction(self, work: Callable[[Tx], T], *, write: bool, start: bool = True) -> T:
+        """Run `work`, again if need be. A read is rolled back. `start` may start the private server."""
+        lost = False
+        for attempt in range(_ATTEMPTS):
+            try:
+                return self._once(self._connect(start, again=lost), work, write)
+            except _LOST as error:
+                if lost:  # once may only have been a pooled connection to a server since restarted
+                    raise self._unreachable() from error
+                lost = True
+            except exceptions.Neo4jError as error:
+                if not (error.is_retryable() or _raced(error)) or attempt == _ATTEMPTS - 1:
+                    raise self._refused(error) from error
+                time.sleep(0.05 * 2**attempt)
+            except exceptions.DriverError as error:
+                raise StoreError(f"Cannot use {self.name}: {first_line(error)}. Check NEO4J_URI.") from error
+            except UnicodeEncodeError as error:
+                raise InputError(f"{error.object[:80]!r} is not valid Unicode. Give it as UTF-8.") from error
+        raise self._unreachable()
+
+    def _once(self, driver: neo4j.Driver, work: Callable[[Tx], T], write: bool) -> T:
+        session = driver.session(
+            database=self.database,
+            default_access_mode=neo4j.WRITE_ACCESS if write else neo4j.READ_ACCESS,
+            bookmark_manager=driver.execute_query_bookmark_manager,
+        )
+        with session, session.begin_transaction() as transaction:
+            result = work(Tx(transaction))
+            if not write:
+                transaction.rollback()
+            return result
+
+    def _connect(self, start: bool, again: bool) -> neo4j.Driver:
+        with self._connecting:
+            if self._driver and not again:
+                return self._driver
+            login = self._find(start)
+            if self._driver is None or login != self._login:
+                self.close()
+                self._driver, self._login = self._open(*login), login
+            return self._driver
+
+    def _find(self, start: bool) -> tuple[str, str, str]:
+        settings = self._settings
+        if settings.neo4j_uri:
+            password = settings.neo4j_password.get_secret_value() if settings.neo4j_password else ""
+            return settings.neo4j_uri, settings.neo4j_username, password
+        server = PrivateServer(settings)
+        address = server.ensure() if start else server.status()
+        if address is None:
+            raise self._unreachable()
+        return address.uri, address.username, address.password
+
+    def _open(self, uri: str, username: str, password: str) -> neo4j.Driver:
+        log = logging.getLogger("neo4j")
+        if not log.handlers:  # or Python would print what is raised as well
+            log.addHandler(logging.NullHandler())
+        try:
+            return neo4j.GraphDatabase.driver(
+                uri,
+                auth=(username, password) if password else None,
+                telemetry_disabled=True,
+                notifications_min_severity="OFF",
+                connection_timeout=_CONNECT_SECONDS,
+                connection_acquisition_timeout=2 * _CONNECT_SECONDS,
+            )
+        except (exceptions.ConfigurationError, ValueError):
+            raise SettingsError(
+                "NEO4J_URI is not the address of a Neo4j server. Write it as bolt://HOST:7687 or neo4j+s://HOST, "
+                "with the login in NEO4J_USERNAME and NEO4J_PASSWORD."
+            ) from None  # the original quotes the address, which may hold a password
+
+    def _unreachable(self) -> UnreachableError:
+        if self.private:
+            return UnreachableError("The private Neo4j server does not answer. Run `skillgraph db start`.")
+        return UnreachableError(
+            f"{self.name} does not answer. Start it, correct NEO4J_URI, or unset that to use a private server."
+        )
+
+    def _refused(self, error: exceptions.Neo4jError) -> StoreError:
+        code = error.code or ""
+        if isinstance(error, exceptions.AuthError) or code.endswith("AuthenticationRateLimit"):
+            remedy = "Check NEO4J_USERNAME and NEO4J_PASSWORD."
+            if self.private:
+                remedy = "Its password was changed: set NEO4J_URI and NEO4J_PASSWORD to use it."
+            return StoreError(f"The login to {self.name} failed: wrong user name or password. {remedy}")
+        if code.endswith("DatabaseNotFound"):
+            return StoreError(f"{self.name} has no database {self.database}. Correct NEO4J_DATABASE.")
+        remedy = "`skillgraph db check` looks for damage, and the server's log may say more."
+        if "Memory" in code:
+            remedy = "Give the server more heap."
+        elif code.endswith("SyntaxError"):
+            remedy = "skillgraph needs Neo4j 5.26 or later."
+        return StoreError(f"A query failed on {self.name}: {first_line(error)}. {remedy}")
+
+    def close(self) -> None:
+        if self._driver:
+            self._driver.close()
+            self._driver = None
+
+
+def first_line(error: Exception) -> str:
+    message = error.message if isinstance(error, exceptions.Neo4jError) else str(error)
+    return (message.strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
+def _raced(error: exceptions.Neo4jError) -> bool:
+    """Two processes made the same index at once, which `IF NOT EXISTS` does not cover."""
+    return (error.code or "").endswith("EquivalentSchemaRuleAlreadyExists")
