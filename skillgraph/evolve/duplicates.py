@@ -1,0 +1,98 @@
+"""True duplicates: text that says nothing that its twin does not. What merely resembles other text stays."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+
+from skillgraph.evolve.candidates import Candidate
+from skillgraph.evolve.diagnosis import Diagnosis
+from skillgraph.evolve.state import State
+from skillgraph.graph.edits import Merge
+from skillgraph.graph.locks import is_locked
+from skillgraph.graph.splices import heading_end
+from skillgraph.graph.units import Tree
+from skillgraph.index.terms import terms
+
+_SUBSTANTIAL = 120  # characters from which equal text is no coincidence
+_SHORTEST = 40
+_SAME_PURPOSE = 0.7  # the share of a description's terms that its twin must hold
+_MARKER = re.compile(r"\A\s*(?:\d+[.)]|[-*+])\s+")
+
+
+def duplicates(diagnosis: Diagnosis, state: State) -> Iterator[Candidate]:
+    """Among the skills that the tasks come near. The twin that is kept stays byte for byte."""
+    by_body = defaultdict(list)
+    for tree in diagnosis.trees.values():
+        by_body[_body(tree, 0) or tree.description].append(tree)
+    merged = set()
+    for twins in by_body.values():
+        kept, *others = sorted(twins, key=lambda tree: _seniority(tree, state))
+        for copy in others:
+            if _adds_nothing(copy, kept, state):
+                merged.add(copy.id)
+                yield _merge(copy.id, kept.id, kept.text())
+    for id in sorted({id for episode in diagnosis.episodes for id in episode.shown} - merged):
+        yield from _repeats(diagnosis.trees[id])
+
+
+def _merge(copy: str, kept: str, text: str) -> Candidate:
+    edit = Merge(unit=copy, into=kept, text=text)
+    topic = "merge " + " ".join(sorted([copy, kept]))
+    return Candidate((edit,), f"Merge {copy} into {kept}, which says the same", "tidying", topic=topic)
+
+
+def _body(tree: Tree, position: int) -> str:
+    """A subtree's text without front matter, heading or list marker. Indentation may mean something, so it stays."""
+    text = tree.text(position)[0 if position else tree.body :].lstrip("\ufeff\r\n")
+    text = _MARKER.sub("", text[heading_end(text) :]) if position else text[heading_end(text) :]
+    return "\n".join(line.rstrip() for line in text.splitlines() if line.strip())
+
+
+def _seniority(tree: Tree, state: State) -> tuple[bool, bool, int, int, str]:
+    """A locked skill is kept, and then the one that looks least like a copy."""
+    misnamed = tree.name != tree.id.rpartition("/")[2]
+    return not is_locked(tree, 0, state.locks), misnamed, -len(tree.files), len(tree.id), tree.id
+
+
+def _adds_nothing(copy: Tree, kept: Tree, state: State) -> bool:
+    if copy.manual != kept.manual or not set(copy.requires) <= set(kept.requires):
+        return False
+    if any(link.relation == "REFERENCES" and link.target == copy.id and state.snapshot.owner(link.source) != kept.id
+           for link in state.snapshot.links([copy.id])) and copy.name != kept.name:
+        return False  # another skill sends its readers there
+    skills = state.skills([copy.id, kept.id])
+    files, held = skills[copy.id].files, skills[kept.id].files
+    if any(held.get(path) != file for path, file in files.items() if path != skills[copy.id].main):
+        return False
+    if len(_body(kept, 0)) < _SUBSTANTIAL:
+        return (copy.description, copy.when_to_use) == (kept.description, kept.when_to_use)
+    said, known = terms(f"{copy.description} {copy.when_to_use}"), set(terms(kept.text()))
+    return sum(term in known for term in said) >= _SAME_PURPOSE * len(said)
+
+
+def _repeats(tree: Tree) -> Iterator[Candidate]:
+    """A section repeated under the same heading, or a step or paragraph repeated at once.
+
+    The same text in two places is not enough: a step may be due twice, and a heading gives text its meaning.
+    """
+    gone: set[int] = set()
+    for above, siblings in enumerate(tree.below):
+        by_body = defaultdict(list)
+        for position in siblings if above not in gone else ():
+            if tree.units[position].kind not in ("file", "script"):
+                by_body[_body(tree, position)].append(position)
+        for body, twins in by_body.items():
+            for first, second in combinations(twins, 2) if len(body) >= _SHORTEST else ():
+                if not gone & {first, second} and _is_repeat(tree, first, second, body):
+                    gone.update(tree.subtree(second))
+                    yield _merge(tree.units[second].id, tree.units[first].id, tree.text(first))
+
+
+def _is_repeat(tree: Tree, first: int, second: int, body: str) -> bool:
+    one, other = tree.units[first], tree.units[second]
+    if one.kind != other.kind:
+        return False
+    if one.kind != "section":
+        return tree.subtree(first).stop == second
+    return one.title == other.title or (len(body) >= _SUBSTANTIAL and one.title.lower() in other.title.lower())

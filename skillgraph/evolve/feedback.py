@@ -1,0 +1,178 @@
+"""Read what several failures' feedback has in common, knowing nothing of its wording.
+
+Feedback is mostly a fixed frame around a few slots. One slot may echo the agent's output and another a
+ticket's number. The slot that teaches something is the one whose filler goes with the kind of task:
+tasks that share the filler resemble each other more than failures do in general.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skillgraph.evolve.episodes import Episode, plain
+from skillgraph.evolve.privacy import Privacy
+from skillgraph.index.terms import terms
+
+_TOKEN = re.compile(r"\w+(?:['’.@-]\w+)*|[^\w\s]")
+_QUOTED = re.compile(r"""["“`\[]([^"“”`\[\]]+)["”`\]]|(?<!\w)['‘](.+?)['’](?!\w)""")
+_SENTENCES = re.compile(r"(?<=[.!?])\s+|(?<=[.!?][\"'”’])\s+|\s*\n\s*")
+_CLAUSES = re.compile(r"\s*[,;:=()]\s*|\s+[-–—>→]+\s+")
+_ECHO, _OWN, _EDGE = "<output>", "<own>", "<edge>"
+_READ_CHARS = 4_000  # of a long feedback, from each end
+_READ_TOKENS = 120
+_FILLER_TOKENS = 12
+_LESSON_CHARS = 600
+_GUESSES = 5
+_COHERENT = 0.03  # mean gain in cosine, among the tasks that share a filler, from which a slot teaches
+_NEARLY = 0.8  # the shortest slot wins among those that score this share of the best
+
+Frame = tuple[str, str, str, str]
+
+
+class Advice(NamedTuple):
+    """`sentence` is what the feedback shares. `answers` are guesses at the part that names the right
+    answer, the best first. There is just one where it was read from a slot.
+    """
+
+    sentence: str
+    answers: tuple[str, ...]
+
+
+class _Token(NamedTuple):
+    shape: str
+    start: int
+    end: int
+
+
+class _Slot(NamedTuple):
+    frame: Frame
+    filler: tuple[str, ...]
+    start: int
+    end: int
+
+
+def shared_feedback(failures: Sequence[Episode], privacy: Privacy) -> list[tuple[Advice, list[Episode]]]:
+    """Groups of two or more failures whose feedback teaches the same thing, the largest first."""
+    told = [episode for episode in failures if episode.feedback.strip()]
+    answers = _fillers(told)
+    sentences = {episode: _sentences(episode, privacy) for episode in told}
+    counts = Counter(sentence for each in sentences.values() for sentence in each)
+    groups: dict[str, list[Episode]] = defaultdict(list)
+    for episode in told:
+        shared = [sentence for sentence in sentences[episode] if counts[sentence] > 1]
+        # The least common of its shared sentences says most about this kind of task.
+        groups[plain(answers.get(episode) or min(shared, key=counts.__getitem__, default=""))].append(episode)
+    found = []
+    for key, members in groups.items():
+        if key and len(members) > 1:
+            sentence = _common([sentences[episode] for episode in members])
+            read = [answers[episode] for episode in members if episode in answers]
+            found.append((Advice(sentence or read[0], tuple(read[:1]) or _guesses(sentence)), members))
+    return sorted(found, key=lambda group: -len(group[1]))
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= 2 * _READ_CHARS else f"{text[:_READ_CHARS]}\n{text[-_READ_CHARS:]}"
+
+
+def _tokens(episode: Episode, counts: Counter[str]) -> list[_Token]:
+    """An echo of the output is one token, and so is each run of words that only this task brings."""
+    found = list(_TOKEN.finditer(episode.feedback[:_READ_CHARS]))[:_READ_TOKENS]
+    typed = [match[0].lower() for match in found]
+    output, task = (_TOKEN.findall(text[:_READ_CHARS].lower()) for text in (episode.output, episode.text))
+    tokens: list[_Token] = []
+    i = 0
+    while i < len(typed):
+        shape, size = typed[i] if counts[typed[i]] > 1 else _OWN, 1
+        if len(task) > 2 and typed[i : i + len(task)] == task:
+            shape, size = _OWN, len(task)
+        elif output and typed[i : i + len(output)] == output:
+            shape, size = _ECHO, len(output)
+        start = tokens.pop().start if shape == _OWN and tokens and tokens[-1].shape == _OWN else None
+        tokens.append(_Token(shape, found[i].start() if start is None else start, found[i + size - 1].end()))
+        i += size
+    return tokens
+
+
+def _slots(tokens: list[_Token]) -> Iterator[_Slot]:
+    shapes = [_EDGE, _EDGE, *(token.shape for token in tokens), _EDGE, _EDGE]
+    for i in range(len(tokens)):
+        for j in range(i + 1, min(i + _FILLER_TOKENS, len(tokens)) + 1):
+            filler = tuple(shapes[i + 2 : j + 2])
+            if filler[-1] == _OWN:
+                break
+            if any(shape[0].isalnum() for shape in filler):
+                frame = shapes[i], shapes[i + 1], shapes[j + 2], shapes[j + 3]
+                yield _Slot(frame, filler, tokens[i].start, tokens[j - 1].end)
+
+
+def _fillers(told: Sequence[Episode]) -> dict[Episode, str]:
+    """For each feedback that has a slot that teaches, the text in it."""
+    counts = Counter(
+        word for each in told for word in set(_TOKEN.findall(each.feedback[:_READ_CHARS].lower()))
+    )
+    slots = [list(_slots(_tokens(episode, counts))) for episode in told]
+    holders: dict[tuple[str, ...], set[int]] = defaultdict(set)
+    frames: dict[Frame, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    for i, each in enumerate(slots):
+        for slot in each:
+            holders[slot.filler].add(i)
+            frames[slot.frame][slot.filler] += 1
+    vectors = np.array([episode.vector for episode in told])
+    usual = _likeness(vectors)
+    scores: dict[Frame, float] = {}
+    for frame, fillers in frames.items():
+        if len(fillers) > 1:
+            shared = {filler: n for filler, n in fillers.items() if len(holders[filler]) > 1}
+            score = sum(n * (_likeness(vectors[list(holders[each])]) - usual) for each, n in shared.items())
+            scores |= {frame: score} if score > _COHERENT * fillers.total() else {}
+    found = {}
+    for episode, each in zip(told, slots, strict=True):
+        scored = [slot for slot in each if slot.frame in scores]
+        if scored:
+            least = _NEARLY * max(scores[slot.frame] for slot in scored)
+            slot = min((s for s in scored if scores[s.frame] >= least), key=lambda s: len(s.filler))
+            found[episode] = episode.feedback[slot.start : slot.end]
+    return found
+
+
+def _likeness(vectors: np.ndarray) -> float:
+    """The mean cosine over pairs of unit vectors, (‖Σv‖² − n) / (n (n − 1))."""
+    n = len(vectors)
+    return float((np.square(vectors.sum(axis=0)).sum() - n) / (n * (n - 1))) if n > 1 else 0.0
+
+
+def _sentences(episode: Episode, privacy: Privacy) -> list[str]:
+    """The feedback's sentences, without the task's own words, and without clauses that echo the output."""
+    echo = f" {plain(episode.output)} "
+    found = []
+    for sentence in _SENTENCES.split(_clipped(episode.feedback).replace(episode.text, " ")):
+        clauses = _CLAUSES.split(sentence)
+        others = [clause for clause in clauses if echo not in f" {plain(clause)} "]
+        if echo.strip() and len(others) < len(clauses) and terms(" ".join(others)):
+            sentence = ", ".join(filter(None, others))
+        found.append(privacy.shared(sentence)[:_LESSON_CHARS])
+    return list(dict.fromkeys(filter(plain, found)))
+
+
+def _common(texts: list[list[str]]) -> str:
+    """The sentences that half of these texts hold, and two at least, as far as they fit a lesson."""
+    counts = Counter(sentence for each in texts for sentence in each)
+    lesson = ""
+    for sentence, count in counts.items():
+        if count >= max(2, len(texts) / 2) and len(lesson) + len(sentence) <= _LESSON_CHARS:
+            lesson += f"{sentence} "
+    return lesson.strip()
+
+
+def _guesses(sentence: str) -> tuple[str, ...]:
+    """Where no slot could be told: what is quoted, or else the last clause and its endings."""
+    quoted = [(double or single).strip() for double, single in _QUOTED.findall(sentence)]
+    if any(map(plain, quoted)):
+        return tuple(dict.fromkeys(filter(plain, quoted)))[:_GUESSES]
+    last = [clause for clause in _CLAUSES.split(_SENTENCES.split(sentence)[-1]) if plain(clause)][-1:]
+    typed = "".join(last).rstrip(".!").split()
+    return tuple(" ".join(typed[-n:]) for n in range(1, min(len(typed), _GUESSES) + 1))
