@@ -37,12 +37,12 @@ class Settings(BaseSettings):
     llm_url: str | None = None
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
-    llm_timeout: PositiveFloat = 45.0  # seconds for one call
+    llm_timeout: PositiveFloat = 60.0  # seconds for one call
     llm_concurrency: int = Field(4, ge=1, le=256)
     llm_cache: bool = True
     llm_vllm_options: dict[str, Any] = {}  # for `vllm.LLM`, when the URL is "in-process"
     llm_verifier_units: PositiveInt = 16
-    llm_overrule_odds: float = Field(20.0, ge=1)
+    llm_overrule_odds: float = Field(9.0, ge=1)
 
     # Caps on what one context may spend.
     llm_max_calls: PositiveInt = 64

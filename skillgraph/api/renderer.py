@@ -26,7 +26,7 @@ from skillgraph.train.renderer.curriculum import plan_curriculum
 from skillgraph.train.renderer.targets import TaskTargets, append_targets, read_targets
 from skillgraph.train.renderer.teacher import Selection, attempt, select, teach
 
-_FAILURES_IN_A_ROW = 8
+_UNANSWERED = 3
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,9 @@ class RendererTraining:
         meter = Meter()
         written = _write_targets(teacher, new, _traces(new, env), file, meter, left_out)
         targets = [known[key] for key in wanted if key in known] + written
+        if wanted and not targets:
+            causes = "; ".join(+left_out)
+            raise ModelError(f"The teacher {teacher.name} wrote no usable target: {causes}. Name another.")
         return Taught(targets, file, dict(+left_out), dict(meter.spent))
 
     def read(self, file: Path) -> Taught:
@@ -164,20 +167,22 @@ def _write_targets(
     meter: Meter,
     left_out: Counter[str],
 ) -> list[TaskTargets]:
-    written, failures = [], 0
+    """A task with a bad reply is left out. A teacher that has stopped replying ends the run."""
+    written, unanswered = [], 0
     with progress.bar("Writing targets", len(selections)) as advance:
         for selection, trace in zip(selections, traces, strict=True):
+            before = meter.spent["tokens"]
             try:
                 written.append(teach(teacher, selection, trace or attempt(teacher, selection, meter), meter))
                 append_targets(file, written[-1])
-                failures = 0
+                unanswered = 0
             except ModelError as error:
                 left_out[str(error)] += 1
-                failures += 1
-                if failures == _FAILURES_IN_A_ROW:
+                unanswered = unanswered + 1 if meter.spent["tokens"] == before else 0
+                if unanswered == _UNANSWERED:
                     raise ModelError(
-                        f"The teacher {teacher.name} failed on {failures} tasks in a row: {error}. "
-                        f"Run the command again once that is mended; finished targets are in {file}."
+                        f"The teacher {teacher.name} failed on {unanswered} tasks in a row: {error}. "
+                        f"Mend that and run the command again; finished targets are in {file}."
                     ) from error
             advance(1)
     return written

@@ -58,5 +58,12 @@ class Backend(Protocol):
         """Run the prompts at once, and give a result for each, in order."""
 
 
+def is_overlong(complaint: str) -> bool:
+    """The last is what vLLM says when the room asked for a reply is by itself more than the context."""
+    return any(
+        sign in complaint for sign in ("maximum context length", "maximum model length", "max_model_len")
+    )
+
+
 def overlong() -> ModelError:
     return ModelError("the prompt is longer than the model's context; serve it with a larger --max-model-len")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skillgraph.errors import ModelError, require_extra
-from skillgraph.models.llm.backend import ALTERNATIVES, Alternative, Completion, Step, overlong
+from skillgraph.models.llm.backend import ALTERNATIVES, Alternative, Completion, Step, is_overlong, overlong
 from skillgraph.models.llm.prompts import Prompt
 
 _lock = threading.Lock()  # an engine takes one batch at a time
@@ -56,8 +56,7 @@ class InProcess:
         except Exception as error:
             if len(prompts) > 1:  # one bad prompt fails its whole batch
                 return [self.send(model, [prompt], schema, timeout)[0] for prompt in prompts]
-            too_long = "maximum context length" in str(error) or "maximum model length" in str(error)
-            return [overlong() if too_long else ModelError(f"vLLM failed ({_line(error)})")]
+            return [overlong() if is_overlong(str(error)) else ModelError(f"vLLM failed ({_line(error)})")]
 
     def _chat(self, model: str, prompts: Sequence[Prompt], schema: dict[str, Any]) -> Any:
         from vllm import SamplingParams

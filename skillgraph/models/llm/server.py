@@ -21,6 +21,7 @@ from skillgraph.models.llm.backend import (
     SilenceError,
     Step,
     TransientError,
+    is_overlong,
     overlong,
 )
 from skillgraph.models.llm.prompts import Prompt
@@ -153,7 +154,7 @@ class Server:
 
     def _failure(self, response: httpx.Response, said: str) -> ModelError:
         status = response.status_code
-        if status == 413 or "maximum context length" in said:
+        if status == 413 or (status < 429 and is_overlong(said)):
             return overlong()
         # A refusal of a key often quotes a part of it, which no search for the whole would find.
         detail = f" ({self._safe(said)})" if said and status not in (401, 403) else ""
