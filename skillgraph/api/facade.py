@@ -41,6 +41,12 @@ class SkillInfo(NamedTuple):
     description: str
 
 
+class Status(NamedTuple):
+    version: int | None
+    skills: int
+    notices: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Listing:
     skills: list[SkillInfo]
@@ -91,7 +97,7 @@ class SkillGraph:
         """
         check_task(task)
         source = self.workspace.source
-        engine = self.workspace.engine(math.inf if self._following else self._max_age())
+        engine = self._engine()
         context = self._answer(engine, task, budget, domain, sent)
         if isinstance(source, FolderSource) and not source.unchanged(skill.id for skill in context.skills):
             context = self._answer(self.workspace.engine(), task, budget, domain, sent)
@@ -104,6 +110,9 @@ class SkillGraph:
         listed = read_tasks(tasks) if isinstance(tasks, str | Path) else tasks
         engine = self.workspace.engine()
         return (replace(self._answer(engine, task.text, budget, domain, None), id=task.id) for task in listed)
+
+    def _engine(self) -> Engine:
+        return self.workspace.engine(math.inf if self._following else self._max_age())
 
     def _max_age(self) -> float:
         source = self.workspace.source
@@ -120,7 +129,7 @@ class SkillGraph:
         if not len(engine.snapshot):
             raise InputError(self._why_empty())
         context = engine.context(task, self.settings.budget if budget is None else budget, domain, sent)
-        notices = (*self._stale, *self.workspace.source.notices)
+        notices = self._notices()
         return replace(context, fallbacks=(*notices, *context.fallbacks)) if notices else context
 
     def _why_empty(self) -> str:
@@ -138,13 +147,21 @@ class SkillGraph:
         if self.workspace.folders:
             trees, problems = FolderSource.read(self.workspace.folders)
         else:
-            snapshot = self.workspace.snapshot()
+            snapshot = self._engine().snapshot
             trees, problems = map(snapshot.tree, sorted(snapshot.rows)), []
         return Listing([SkillInfo(tree.id, tree.name, tree.description) for tree in trees], sorted(problems))
 
+    def status(self) -> Status:
+        """What is being served, and whether it may be out of date."""
+        snapshot = self._engine().snapshot
+        return Status(snapshot.version, len(snapshot), self._notices())
+
+    def _notices(self) -> tuple[str, ...]:
+        return (*self._stale, *self.workspace.source.notices)
+
     def expand(self, unit: str) -> str:
         """The source text of a skill or of one unit's subtree, such as a part that a context left out."""
-        snapshot = self.workspace.snapshot()
+        snapshot = self._engine().snapshot if self._following else self.workspace.snapshot()
         skill = snapshot.owner(unit)
         if skill is None:
             raise NotFoundError(f"There is no skill or unit {unit}. `skillgraph list` shows the skills' ids.")

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-
 from skillgraph.formats import folders
 from skillgraph.graph.registry import Registry
 from skillgraph.graph.skill import Problem, digest
@@ -27,10 +26,10 @@ class FolderSource:
         self._encoder = encoder
         self._cache = SnapshotCache(settings, encoder, "\0".join(map(os.path.realpath, self.roots)))
         self._snapshot: Snapshot | None = None
-        self._entries: dict[str, folders.Entry] = {}
+        self._found = folders.Scan()
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._found.entries)
 
     @staticmethod
     def read(roots: Sequence[str | Path]) -> tuple[Iterator[Tree], list[Problem]]:
@@ -46,8 +45,13 @@ class FolderSource:
 
         return trees(), found.problems
 
+    def _scan(self) -> folders.Scan:
+        return folders.scan(self.roots)
+
     def current(self) -> Snapshot:
-        found = folders.scan(self.roots)
+        if self._snapshot is not None and self._found.unchanged():
+            return self._snapshot
+        found = self._scan()
         stamps = {id: _short(entry.stamp) for id, entry in found.entries.items()}
         snapshot = self._snapshot or self._cache.latest()
         if snapshot is None or snapshot.notes["stamps"] != stamps:
@@ -57,12 +61,12 @@ class FolderSource:
                     snapshot = self._cache.save(self._refreshed(snapshot, found, stamps))
         kept = snapshot.notes["problems"].values()
         self.problems = sorted([*found.problems, *(Problem(*problem) for each in kept for problem in each)])
-        self._snapshot, self._entries = snapshot, found.entries
+        self._snapshot, self._found = snapshot, found
         return snapshot
 
     def unchanged(self, ids: Iterable[str]) -> bool:
         """Whether these skills are still on disk as the last scan saw them."""
-        entries = [self._entries.get(id) for id in ids]
+        entries = [self._found.entries.get(id) for id in ids]
         return all(entry and entry == folders.rescan(entry) for entry in entries)
 
     def _refreshed(self, old: Snapshot | None, found: folders.Scan, stamps: dict[str, str]) -> Snapshot:

@@ -1,5 +1,8 @@
 """From a plan to the skills that a task gets, each with its tier and the reason."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from skillgraph.engine.candidates import Candidates
@@ -7,27 +10,82 @@ from skillgraph.engine.options import Options
 from skillgraph.engine.planner import Plan
 from skillgraph.engine.result import SkillChoice, Tier
 from skillgraph.graph.registry import VerifierRule
+from skillgraph.index import links
+
+RANKED = 10
+_PREREQUISITES = 2
+# A near-copy says nearly the same of itself, and uses most of the same words.
+_COPY_COSINE, _COPY_TERMS = 0.8, 0.6
+
+
+@dataclass
+class _Admission:
+    candidates: Candidates
+    plan: Plan
+    options: Options
+    taken: list[int] = field(default_factory=list)
+
+    def refusal(self, i: int, is_open: bool) -> str | None:
+        """Why a candidate is left out, or None if it is not."""
+        plan, top_k = self.plan, self.options.top_k
+        if top_k is not None:
+            return None if len(self.taken) < top_k else f"not in the fixed top {top_k}"
+        if not is_open:
+            return "the gate is closed"
+        if plan.scores[i] < plan.threshold:
+            return f"under the threshold of {plan.threshold:.2f}"
+        delta = self.candidates.snapshot.registry.deltas.get(self.candidates.ids[i])
+        if plan.companions and delta and delta.is_harmful:
+            return f"measured as harmful: Δ = {delta.mean:.2f}"
+        if len(self.taken) >= min(plan.most, self.options.max_skills):
+            return f"{len(self.taken)} better skills are in"
+        copied = next((j for j in self.taken if plan.companions and self._is_copy(i, j)), None)
+        return None if copied is None else f"a near-copy of {self.candidates.ids[copied]}"
+
+    def _is_copy(self, i: int, j: int) -> bool:
+        candidates, matches = self.candidates, self.candidates.matches
+        if candidates.snapshot.calibrated(candidates.vectors[i] @ candidates.vectors[j]) < _COPY_COSINE:
+            return False
+        cuts = matches.tokens_at[matches.firsts]
+        a, b = (set(matches.tokens[cuts[k] : cuts[k + 1]].tolist()) for k in (i, j))
+        return len(a & b) >= _COPY_TERMS * max(len(a), len(b))
+
+    def prerequisites(self) -> dict[int, int]:
+        """For each candidate that an admitted skill needs and that is not in yet, that skill."""
+        lateral = self.candidates.lateral
+        edges = lateral[lateral["kind"] == links.NEEDS][["source", "target"]].tolist()
+        found = {target: i for i in reversed(self.taken) for source, target in edges if source == i}
+        wanted = sorted(found.keys() - set(self.taken), key=lambda i: (self.taken.index(found[i]), i))
+        return {i: found[i] for i in wanted[:_PREREQUISITES]}
 
 
 def admit(
-    candidates: Candidates, plan: Plan, is_open: bool, rules: dict[str, VerifierRule], options: Options
+    candidates: Candidates, plan: Plan, is_open: bool, rules: Mapping[str, VerifierRule], options: Options
 ) -> list[tuple[int, SkillChoice]]:
     """The best ten candidates and every admitted one, best first, each with its place among the candidates."""
-    choices: list[tuple[int, SkillChoice]] = []
-    taken = 0
-    for rank, i in enumerate(np.argsort(-plan.scores, kind="stable").tolist()):
-        id, score = candidates.ids[i], float(plan.scores[i])
+    admission = _Admission(candidates, plan, options)
+    order = np.argsort(-plan.scores, kind="stable").tolist()
+    reasons = {}
+    for i in order:
+        if rule := rules.get(candidates.ids[i]):
+            is_in, reasons[i] = rule.action != "skip", f"rule {rule.id}"
+        else:
+            refusal = admission.refusal(i, is_open)
+            is_in, reasons[i] = not refusal, refusal or f"at or above the threshold of {plan.threshold:.2f}"
+        if is_in:
+            admission.taken.append(i)
+    if plan.companions and options.walk and options.top_k is None:
+        for i, needer in admission.prerequisites().items():
+            if candidates.ids[i] not in rules:
+                admission.taken.append(i)
+                reasons[i] = f"a prerequisite of {candidates.ids[needer]}"
+
+    def choice(i: int) -> SkillChoice:
+        score = float(plan.scores[i])
         tier: Tier = "compatible" if score >= plan.compatible else "partial"
-        reason = f"at or above the threshold of {plan.threshold:.2f}"
-        if rule := rules.get(id):
-            tier, reason = "mismatched" if rule.action == "skip" else tier, f"rule {rule.id}"
-        elif options.top_k is not None:
-            tier, reason = (tier if taken < options.top_k else "mismatched"), f"fixed top {options.top_k}"
-        elif not is_open:
-            tier, reason = "mismatched", "the gate is closed"
-        elif score < plan.threshold or taken >= min(plan.most, options.max_skills):
-            tier, reason = "mismatched", f"under the threshold of {plan.threshold:.2f}"
-        taken += tier != "mismatched"
-        if rank < 10 or tier != "mismatched":
-            choices.append((i, SkillChoice(id, score, tier, reason)))
-    return choices
+        evidence = {name: round(float(signal[i]), 3) for name, signal in candidates.signals.items()}
+        return SkillChoice(
+            candidates.ids[i], score, tier if i in admission.taken else "mismatched", reasons[i], evidence
+        )
+
+    return [(i, choice(i)) for rank, i in enumerate(order) if rank < RANKED or i in admission.taken]

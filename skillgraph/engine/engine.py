@@ -1,31 +1,31 @@
 """The pipeline: gate, seeds, walk, planner, tiers, verifier, rewriter, renderer, pack."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from skillgraph.engine import layout
 from skillgraph.engine.admission import admit
 from skillgraph.engine.candidates import Candidates, find_candidates
-from skillgraph.engine.general import GeneralPlanner
+from skillgraph.engine.compose import Composer
+from skillgraph.engine.general import general_planner, variant
 from skillgraph.engine.neighbourhood import SkillEdges
 from skillgraph.engine.options import Options
-from skillgraph.engine.planner import Planner, SeedPlanner
+from skillgraph.engine.planner import Nominator, Planner, SeedPlanner
 from skillgraph.engine.query import Query, read_query
 from skillgraph.engine.relevance import weigh
-from skillgraph.engine.result import Context, UnitChoice
+from skillgraph.engine.result import Context
 from skillgraph.engine.roles import Request, Roles
 from skillgraph.engine.verifier import route
 from skillgraph.errors import InputError, SkillGraphError
 from skillgraph.formats.tasks import check_task
 from skillgraph.graph.registry import VerifierRule
-from skillgraph.graph.skill import digest
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.index.terms import terms
 from skillgraph.models.encoders import Encoder
 
 DEFAULT_DOMAIN = "default"
+_LEAST_WEIGHT = 0.05  # in the sharing of the budget, for a skill that came in by a rule or as a prerequisite
 
 
 class Engine:
@@ -63,7 +63,7 @@ class Engine:
         if self.options.planner == "none":
             return SeedPlanner()
         if self.options.planner == "general" or domain not in self.snapshot.registry.planners:
-            return GeneralPlanner()
+            return general_planner(variant(self.options))
         if domain not in self._trained:
             from skillgraph.engine.trained import load_planner
 
@@ -74,9 +74,9 @@ class Engine:
         check_task(task)
         return read_query(task, self.snapshot, self.encoder)
 
-    def candidates(self, task: str) -> Candidates:
+    def candidates(self, task: str, also: Sequence[str] = ()) -> Candidates:
         """The shortlist for a task, with its evidence. The snapshot must hold a selectable skill."""
-        return find_candidates(self.snapshot, self._edges, self.query(task), self.options)
+        return find_candidates(self.snapshot, self._edges, self.query(task), self.options, also)
 
     def context(
         self,
@@ -91,7 +91,7 @@ class Engine:
         if budget < 1:
             raise InputError(f"A budget of {budget} leaves no room. Give a positive number of characters.")
         if task.strip() and self.snapshot.selectable.any():
-            context = self._build(request, self.candidates(task), budget, domain, sent or {})
+            context = self._build(request, budget, domain, sent or {})
         else:
             context = Context(gate="there is no task, or no skill that may be selected")
         return replace(
@@ -105,41 +105,38 @@ class Engine:
     def _build(
         self,
         request: Request,
-        candidates: Candidates,
         budget: int,
         domain: str | None,
         sent: Mapping[str, str],
     ) -> Context:
         try:
-            plan = self.planner(domain).plan(candidates)
+            planner = self.planner(domain)
         except SkillGraphError as error:
             request.fallbacks.append(f"planner: {error}")
-            plan = GeneralPlanner().plan(candidates)
+            planner = general_planner(variant(self.options))
+        query = self.query(request.task)
+        also = planner.nominate(query, self.snapshot) if isinstance(planner, Nominator) else ()
+        candidates = find_candidates(self.snapshot, self._edges, query, self.options, also)
+        plan = planner.plan(candidates)
         is_open = plan.chance >= plan.floor
         if self.roles.gate:
             is_open = self.roles.gate.needs_skills(request, plan.chance, is_open)
         rules = {rule.unit: rule for stems, rule in self._rules if stems <= candidates.query.stems}
         choices = admit(candidates, plan, is_open, rules, self.options)
-        skills = [weigh(candidates, i, choice) for i, choice in choices if choice.tier != "mismatched"]
-        routings = route(request, skills, rules, budget, self.roles.verifier)
-        blocks, units, shown, used = [], [], {}, []
-        for skill, routing in zip(skills, routings, strict=True):
-            tree, kept, text = skill.tree, set[int](), ""
-            for position, verdict in sorted(routing.items()):
-                more = {"skip": [], "decompose": [position]}.get(verdict.action, tree.subtree(position))
-                longer = layout.block(tree, kept | set(more))
-                if len(layout.SEPARATOR.join([*blocks, longer])) > budget:
-                    break
-                kept, text = kept | set(more), longer
-                units.append(UnitChoice(tree.units[position].id, *verdict, tree.id))
-            if text:
-                blocks.append(text)
-                used.append(skill.choice)
-                shown |= {tree.units[p].id: digest(tree.units[p].text)[:16] for p in kept}
-        return Context(
-            text=layout.SEPARATOR.join(blocks),
-            skills=tuple(used),
-            candidates=tuple(choice for _, choice in choices[:10]),
-            units=tuple(units),
-            shown=shown,
+        admitted = [(i, choice) for i, choice in choices if choice.tier != "mismatched"]
+        weights = [max(choice.score, _LEAST_WEIGHT) for _, choice in admitted]
+        skills = [
+            weigh(candidates, *each, weight / sum(weights))
+            for each, weight in zip(admitted, weights, strict=True)
+        ]
+        verifier = self.roles.verifier if self.options.drill_down else None
+        routings = route(request, skills, rules, self.snapshot.registry, budget, verifier)
+        context = Composer(self.snapshot, self.roles, self.options, request, budget).compose(
+            skills, routings, sent
+        )
+        state = "open" if is_open else "closed"
+        return replace(
+            context,
+            candidates=tuple(choice for _, choice in choices),
+            gate=f"{state}: the chance that a skill applies is {plan.chance:.2f}, and the floor is {plan.floor:.2f}",
         )

@@ -1,16 +1,89 @@
-"""The general planner, which ships with the package and needs nothing measured."""
+"""The general planner, which ships with the package and needs nothing measured.
+
+It is five small linear models, fitted by scripts/planner/fit.py. `lead` picks the first skill. Others
+join one at a time, each by its chance of being wanted given those before it: as a `partner` on the whole
+task, or for a `need` that one piece of the task states. `talk` and `cover` are the gate: whether the task
+is more than small talk, and whether the library covers it.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 
 import numpy as np
 
+from skillgraph.engine import features
 from skillgraph.engine.candidates import Candidates
+from skillgraph.engine.options import Options
 from skillgraph.engine.planner import Plan
+from skillgraph.index.segment import Floats
+
+_MOST = 6
 
 
+def sigmoid(logits: Floats | float) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh(np.asarray(logits) / 2))
+
+
+def _apply(model: dict[str, float], names: tuple[str, ...], table: Floats) -> Floats:
+    return table @ np.array([model[name] for name in names])
+
+
+@dataclass(frozen=True)
 class GeneralPlanner:
+    lead: dict[str, float]
+    partner: dict[str, float]
+    need: dict[str, float]
+    talk: dict[str, float]
+    cover: dict[str, float]
+    threshold: float
+    compatible: float
+
+    def logits(self, candidates: Candidates) -> Floats:
+        return _apply(self.lead, features.LEAD, features.lead_features(candidates))
+
+    def gates(self, candidates: Candidates, logits: Floats) -> list[float]:
+        """The two gates' logits. Their biases are set so that each opens at 0."""
+        given = features.gate_features(candidates, logits)
+        return [
+            sum(weight * given[name] for name, weight in gate.items()) for gate in (self.talk, self.cover)
+        ]
+
+    def _chances(self, inputs: features.NextFeatures, taken: list[int]) -> Floats:
+        chances = sigmoid(_apply(self.partner, features.PARTNER, inputs.partners(taken)))
+        if len(inputs.champions) > 1:
+            np.maximum.at(
+                chances, inputs.champions, sigmoid(_apply(self.need, features.NEED, inputs.needs(taken)))
+            )
+        chances[taken] = 0
+        return chances
+
     def plan(self, candidates: Candidates) -> Plan:
-        signals = candidates.signals
-        names = "seed", "seed", "seed", "section", "phrase", "name_said"
-        logits = 2 * sum(signals[name] / max(signals[name].max(), 1e-9) for name in names)
-        scores = np.exp(logits - logits.max())
-        scores /= scores.sum()
-        return Plan(scores, float(signals["dense"].max()), 0.3, 0.25 * scores.max(), 0.6, companions=True)
+        logits = self.logits(candidates)
+        inputs = features.NextFeatures(candidates, logits)
+        taken, steps = [int(logits.argmax())], [max(1 / np.exp(logits - logits.max()).sum(), self.threshold)]
+        scores = self._chances(inputs, taken)
+        while scores.max() >= self.threshold and len(taken) < _MOST:
+            taken.append(int(scores.argmax()))
+            steps.append(scores.max())
+            scores = self._chances(inputs, taken)
+        # The scores are also the order: a skill scores no less than those taken after it, or left.
+        scores *= min(1.0, 0.999 * self.threshold / max(scores.max(), 1e-9))
+        scores[taken] = np.maximum.accumulate(steps[::-1])[::-1] * 0.9999 + np.linspace(
+            1e-4, 5e-5, len(taken)
+        )
+        chance = float(sigmoid(min(self.gates(candidates, logits))))
+        return Plan(scores, chance, 0.5, self.threshold, self.compatible, _MOST, companions=True)
+
+
+def variant(options: Options) -> str:
+    """Each ablation of the walk has weights fitted without it, so that the comparison is fair."""
+    return (
+        "no-walk" if not options.walk else "default" if options.degree_correction else "no-degree-correction"
+    )
+
+
+@cache
+def general_planner(name: str = "default") -> GeneralPlanner:
+    return GeneralPlanner(**json.loads(files(__package__).joinpath("general.json").read_text())[name])

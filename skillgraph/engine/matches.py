@@ -10,51 +10,73 @@ from skillgraph.index.snapshot import Snapshot
 
 NAME, DESCRIPTION, POLICY = range(3)  # a skill's first spans; the unit at position p is span POLICY + p
 
+# The usual number of terms in a skill, a section and a unit.
+_SKILL, _SECTION, _UNIT = 900, 90, 25
+
 
 @dataclass(frozen=True)
 class Matches:
     """The spans of all the shortlisted skills, end to end. Skill i has those from `firsts[i]` on.
 
-    `tokens` are their term ids, cut at `tokens_at`. By span: `unit` is its BM25 score, `section` that of
-    all that shares its heading (on the heading's span, else 0), and `heading` the span of that heading.
+    `tokens` are their term ids, cut at `tokens_at`. By span: `owner` is its skill, `heading` the span of
+    the heading that it stands under, `unit` its BM25 score, and `section`, on a heading, the score of all
+    that stands directly under it. `use` is (skills, query terms), in [0, 1): how much a skill uses a term.
     """
 
     firsts: Ints
     tokens: Ints
     tokens_at: Ints
+    owner: Ints
     heading: Ints
     unit: Floats
     section: Floats
+    use: Floats
     signals: dict[str, Floats]  # by skill
 
 
 def match_units(snapshot: Snapshot, query: Query, rows: Ints) -> Matches:
     tokens, lengths, heading, firsts = _gather(snapshot, rows)
-    owner = np.repeat(np.arange(len(rows)), np.diff(firsts))
+    skills, size = len(rows), len(query.terms)
+    owner = np.repeat(np.arange(skills), np.diff(firsts))
     tokens_at = np.concatenate([[0], np.cumsum(lengths)])
     places = np.zeros(len(snapshot.idf), np.int16)
-    places[query.terms] = np.arange(1, len(query.terms) + 1)
-    found = places[tokens]
+    places[query.terms] = np.arange(1, size + 1)
+    found = places.take(tokens)
     at = np.flatnonzero(found)
     term, span = found[at].astype(np.int64) - 1, np.repeat(np.arange(len(lengths)), lengths)[at]
-    weights = (1 + np.log(query.counts)) * query.idf
-    unit = _bm25(span, term, weights, lengths / 25)
-    section = _bm25(heading[span], term, weights, np.bincount(heading, lengths, len(lengths)) / 90)
+    whose = owner[span]
+    in_summary = span - firsts[whose] < POLICY
+    length = np.diff(tokens_at[firsts]) / _SKILL
+
+    counts = np.bincount(whose * size + term, 1 + 2.0 * in_summary, skills * size).reshape(skills, size)
+    use = counts / (counts + 3 * (0.05 + 0.95 * length[:, None]))
+    unit = _bm25(span, term, query.weights, lengths / _UNIT)
+    section = _bm25(
+        heading[span], term, query.weights, np.bincount(heading, lengths, len(lengths)) / _SECTION
+    )
+
+    # Pairs of terms that are neighbours in the task too. A pair is rare if few of these skills hold it.
+    pair = term[:-1] * size + term[1:]
+    hit = np.flatnonzero((np.diff(at) == 1) & (span[:-1] == span[1:]) & query.pairs[pair])
+    pairs, pair = np.unique(pair[hit], return_inverse=True)
+    held = np.zeros((len(pairs), skills), bool)
+    held[pair, whose[hit]] = True
+    left, right = np.divmod(pairs, max(size, 1))
+    rarity = np.sqrt(query.idf[left] + query.idf[right]) * np.log1p(40 / held.sum(axis=1))
+    top = in_summary[hit]
+
     signals = {
+        "opening": use @ query.opening,
         "unit": np.maximum.reduceat(unit, firsts[:-1]),
         "section": np.maximum.reduceat(section, firsts[:-1]),
-        **_phrases(query, at, term, span, owner, firsts, np.diff(tokens_at[firsts])),
+        "phrase": _bm25(whose[hit], pair, rarity, length),
+        "summary_phrase": _bm25(whose[hit][top], pair[top], rarity, np.ones(skills)),
     }
-    for name, offset in ("name", NAME), ("description", DESCRIPTION):
-        spans = firsts[:-1] + offset
-        whose = np.repeat(np.arange(len(rows)), lengths[spans])
-        inside = np.arange(len(whose)) + np.repeat(
-            tokens_at[spans] - np.cumsum(lengths[spans]) + lengths[spans], lengths[spans]
+    for name, offset in ("name_said", NAME), ("description_said", DESCRIPTION):
+        signals[name] = _said(
+            snapshot.idf, tokens, found, tokens_at[firsts[:-1] + offset], lengths[firsts[:-1] + offset]
         )
-        idf = snapshot.idf[tokens[inside]]
-        said = np.bincount(whose, idf * (found[inside] > 0), len(rows))
-        signals[f"{name}_said"] = said / np.maximum(np.bincount(whose, idf, len(rows)), 1e-9)
-    return Matches(firsts, tokens, tokens_at, heading, unit, section, signals)
+    return Matches(firsts, tokens, tokens_at, owner, heading, unit, section, use, signals)
 
 
 def _gather(snapshot: Snapshot, rows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
@@ -78,24 +100,10 @@ def _bm25(document: Ints, term: Ints, weights: Floats, length: Floats) -> Floats
     return np.bincount(documents, saturated * weights[pairs & (2**20 - 1)], len(length)).astype(np.float64)
 
 
-def _phrases(
-    query: Query, at: Ints, term: Ints, span: Ints, owner: Ints, firsts: Ints, lengths: Ints
-) -> dict[str, Floats]:
-    """BM25 on pairs of terms that are neighbours in the task too. A pair is rare if few of these skills hold it."""
-    size, skills = len(query.terms), len(lengths)
-    left, right = query.sequence[:-1], query.sequence[1:]
-    asked = np.zeros(size * size, bool)
-    asked[(left * size + right)[(left >= 0) & (right >= 0)]] = True
-    pair = term[:-1] * size + term[1:]
-    hit = (np.diff(at) == 1) & (span[:-1] == span[1:]) & asked[pair]
-    distinct, pair = np.unique(pair[hit], return_inverse=True)
-    span = span[:-1][hit]
-    holders = np.bincount(np.unique(pair * skills + owner[span]) // skills, minlength=len(distinct))
-    weights = np.sqrt(query.idf[distinct // max(size, 1)] + query.idf[distinct % max(size, 1)]) * np.log1p(
-        40 / holders
-    )
-    top = span - firsts[owner[span]] < POLICY
-    return {
-        "phrase": _bm25(owner[span], pair, weights, lengths / 900),
-        "summary_phrase": _bm25(owner[span][top], pair[top], weights, np.ones(skills)),
-    }
+def _said(idf: Floats, tokens: Ints, found: Ints, starts: Ints, lengths: Ints) -> Floats:
+    """For each run of tokens, the share of it that the task says too, by rarity."""
+    run = np.repeat(np.arange(len(starts)), lengths)
+    inside = np.arange(len(run)) + (starts - np.cumsum(lengths) + lengths)[run]
+    weights = idf[tokens[inside]]
+    said = np.bincount(run, weights * (found[inside] > 0), len(starts))
+    return said / np.maximum(np.bincount(run, weights, len(starts)), 1e-9)

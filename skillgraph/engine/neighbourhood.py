@@ -1,31 +1,123 @@
-"""The part of the graph around a task's seeds, and the walk over it."""
+"""The part of the graph around a task's seeds, and the walk over it.
+
+Its nodes are the shortlisted policies, their best-matching units and the task's terms. A term is joined
+to each skill that uses it, a unit to its skill and to the skills that it refers to, and a skill to its
+lateral neighbours. A term that every rival uses spreads its mass thin, and one that few use hands it
+all to them: so the walk finds what sets a skill apart from its look-alikes.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from skillgraph.engine.matches import Matches
-from skillgraph.engine.options import Options
+from skillgraph.engine.matches import POLICY, Matches
+from skillgraph.engine.query import Query
+from skillgraph.engine.seeds import best
 from skillgraph.engine.walk import walk
 from skillgraph.index import links
-from skillgraph.index.segment import Floats, Ints
+from skillgraph.index.segment import EDGE, Floats, Ints
 from skillgraph.index.snapshot import Snapshot
+
+_RESTART = 0.5
+_FOCUS = 10.0  # how sharply the walk prefers skills with a high seed score
+_UNIT_SEEDS = 30
+_UNIT_MASS = 0.1  # of the seeds, beside 1 on the terms
+_LATERAL = 0.1  # a lateral edge's weight, beside about 0.5 for all of a skill's terms
+_LEAK = 0.03  # the weight of the step from a term or unit to the library beyond the shortlist
+_LATERAL_DEGREE = 0.05
+# By kind of edge: REFERS, NEEDS, PART, SHARES, SIMILAR, CO_USED.
+_STRENGTH = np.array([1.0, 2.0, 0.0, 0.5, 0.5, 1.0])
+
+
+def strength(edges: NDArray[np.void]) -> Floats:
+    return np.asarray(edges["weight"] * _STRENGTH[edges["kind"]])
 
 
 class SkillEdges:
-    """A snapshot's lateral edges, lifted from units to their skills."""
+    """A snapshot's edges between skills, sorted by the row that they leave. Only references go one way."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        edges = snapshot.edges[snapshot.edges["kind"] != links.PART]
-        size = len(snapshot.ids)
-        one_way = csr_array((edges["weight"], (edges["source"], edges["target"])), (size, size))
-        self.weights = csr_array(one_way + one_way.T)
-        self.degrees = self.weights.sum(axis=0)
+        owners = (
+            (snapshot.owner(a), snapshot.owner(b), weight) for a, b, _, weight in snapshot.registry.co_used
+        )
+        used = [
+            (snapshot.rows[a], 0, snapshot.rows[b], 0, links.CO_USED, weight / (weight + 1))
+            for a, b, weight in owners
+            if a and b and weight > 0
+        ]
+        edges = np.concatenate([snapshot.edges, np.array(used, EDGE)])
+        forth = edges[edges["kind"] > links.PART]
+        back = forth.copy()
+        for end, other in ("source", "target"), ("target", "source"):
+            back[end], back[f"{end}_at"] = forth[other], forth[f"{other}_at"]
+        edges = np.concatenate([edges, back])
+        edges = edges[(edges["source"] != edges["target"]) & snapshot.selectable[edges["target"]]]
+        self._edges = edges[np.argsort(edges["source"], kind="stable")]
+        self._at = np.searchsorted(self._edges["source"], np.arange(len(snapshot.ids) + 1))
+        self.degrees = np.bincount(edges["target"], strength(edges), len(snapshot.ids))
+
+    def leaving(self, rows: Ints) -> NDArray[np.void]:
+        """The EDGE records that leave these rows."""
+        starts, counts = self._at[rows], self._at[rows + 1] - self._at[rows]
+        return self._edges[np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts)]
+
+    def among(self, rows: Ints) -> NDArray[np.void]:
+        """The edges between these rows, with each end given as its place in `rows`."""
+        place = np.full(len(self.degrees), -1, np.int32)
+        place[rows] = np.arange(len(rows))
+        edges = self.leaving(rows)
+        edges = edges[place[edges["target"]] >= 0]
+        edges["source"], edges["target"] = place[edges["source"]], place[edges["target"]]
+        return edges
 
 
-def spread(edges: SkillEdges, rows: Ints, seeds: Floats, matches: Matches, options: Options) -> Floats:
-    start = np.exp(8 * (seeds - seeds.max()))
-    if not options.walk:
-        return start / start.sum()
-    return walk(
-        edges.weights[rows][:, rows], start, 0.5, options.degree_correction, edges.degrees[rows], 1e-3
+def spread(
+    query: Query,
+    seeds: Floats,
+    matches: Matches,
+    lateral: NDArray[np.void],
+    degrees: Floats,
+    correction: float,
+) -> Floats:
+    """For each skill, the mass that the walk brings to it, over the share that its seed score would give it.
+
+    Every step into a skill is weighted by that share, so that the contest is among the likely ones.
+    `lateral` are the edges among the skills, and `degrees` their lateral degrees in the whole library.
+    """
+    skills, terms = matches.use.shape
+    if not matches.use.any():
+        return np.zeros(skills)
+    prior = np.exp(_FOCUS * (seeds - seeds.max()))
+    prior /= prior.sum()
+    asked = query.weights / query.weights.sum()
+    evidence = matches.unit + matches.section
+    spans = best(evidence, _UNIT_SEEDS)
+    beyond = skills + terms + len(spans)  # the last node
+    node = np.full(len(evidence), -1)
+    node[spans] = np.arange(skills + terms, beyond)
+
+    source, target = lateral["source"], lateral["target"]
+    toward = strength(lateral) * prior[target]
+    unit = node[matches.firsts[source] + POLICY + lateral["source_at"]]
+    seeded = (unit >= 0) & (lateral["kind"] <= links.NEEDS)
+    user, term = np.nonzero(matches.use)
+    use, owner, lesser = matches.use[user, term], matches.owner[spans], np.arange(skills, beyond)
+    steps = [  # to, from, weight
+        (user, skills + term, use * prior[user]),
+        (skills + term, user, use * asked[term]),
+        (owner, node[spans], prior[owner]),
+        (target[seeded], unit[seeded], toward[seeded]),
+        (target, source, _LATERAL * toward),
+        (np.full(len(lesser), beyond), lesser, np.full(len(lesser), _LEAK)),
+    ]
+    to, origin, weight = map(np.concatenate, zip(*steps, strict=True))
+    graph = csr_array((weight, (to, origin)), (beyond + 1, beyond + 1))
+    start = np.concatenate(
+        [np.zeros(skills), asked, _UNIT_MASS * evidence[spans] / evidence[spans].sum(), [0]]
     )
+    # A skill that uses every term, or that everything links to, is a hub.
+    breadth = matches.use @ asked
+    hubs = np.concatenate(
+        [0.1 + breadth / breadth.max() + _LATERAL_DEGREE * degrees, np.ones(len(lesser) + 1)]
+    )
+    return walk(graph, start, _RESTART, correction, hubs, tolerance=1e-2)[:skills] / prior

@@ -1,12 +1,14 @@
 """Planners score candidates, and say from which score a skill is admitted."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from skillgraph.engine.candidates import Candidates
+from skillgraph.engine.query import Query
 from skillgraph.index.segment import Floats
+from skillgraph.index.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -15,8 +17,8 @@ class Plan:
 
     A task gets skills if `chance`, the belief that any applies, reaches `floor`. Then every candidate
     that scores `threshold` or more is admitted, up to `most`. From `compatible` on, a skill is injected
-    as it is if it fits. With `companions`, near-copies of an admitted skill are kept out, and its
-    prerequisites and the best skills for other parts of a long task are brought in.
+    as it is if it fits. With `companions`, an admitted skill's prerequisites are brought in, and its
+    near-copies are kept out, as is any skill that was measured as harmful.
     """
 
     scores: Floats
@@ -30,6 +32,13 @@ class Plan:
 
 class Planner(Protocol):
     def plan(self, candidates: Candidates) -> Plan: ...
+
+
+@runtime_checkable
+class Nominator(Protocol):
+    """A planner that knows of skills for a task which its seeds may miss."""
+
+    def nominate(self, query: Query, snapshot: Snapshot) -> list[str]: ...
 
 
 class SeedPlanner:

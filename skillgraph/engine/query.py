@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skillgraph.index.segment import Floats, Ints
 from skillgraph.index.snapshot import Snapshot
@@ -11,8 +13,10 @@ from skillgraph.index.terms import keys, terms
 from skillgraph.models.encoders import Encoder, Vectors, normalise
 
 _PIECE_CHARS = 600
+_LEAST_CHARS = 40
 _MAX_PIECES = 6
 _MAX_TERMS = 400
+_OPENING = 12  # terms into the task, at which a term's weight in `opening` has halved
 _BREAK = re.compile(r"(?<=[\n.!?])\s+")
 
 
@@ -31,20 +35,47 @@ class Query:
     idf: Floats
     sequence: Ints
     pieces: Vectors
+    piece_terms: NDArray[np.bool_]  # (terms, pieces)
     vector: Vectors
+
+    @cached_property
+    def weights(self) -> Floats:
+        return (1 + np.log(self.counts)) * self.idf
+
+    @cached_property
+    def opening(self) -> Floats:
+        """Weights that favour what the task says first, which is usually what it is about."""
+        first = np.zeros(len(self.terms) + 1)
+        first[self.sequence[::-1]] = np.arange(len(self.sequence))[::-1]
+        return self.idf / (1 + first[:-1] / _OPENING)
+
+    @cached_property
+    def pairs(self) -> NDArray[np.bool_]:
+        """At a · len(terms) + b, whether term b follows term a somewhere in the task."""
+        pairs = np.zeros((len(self.terms) + 1,) * 2, bool)
+        pairs[self.sequence[:-1], self.sequence[1:]] = True
+        return pairs[:-1, :-1].ravel()
 
 
 def read_query(text: str, snapshot: Snapshot, encoder: Encoder) -> Query:
     text = text.encode(errors="replace").decode()  # a lone surrogate, from JSON or a terminal
-    stems = terms(text)
+    pieces = _pieces(text)
+    by_piece = [terms(piece) for piece in pieces]
+    stems = [stem for each in by_piece for stem in each]
     distinct, order, counts = np.unique(keys(stems), return_inverse=True, return_counts=True)
     ids = snapshot.term_ids(distinct)
     held = np.flatnonzero(ids >= 0)
     if len(held) > _MAX_TERMS:
-        held = held[np.argsort(-snapshot.idf[ids[held]] * np.log1p(counts[held]), kind="stable")[:_MAX_TERMS]]
+        worth = snapshot.idf[ids[held]] * np.log1p(counts[held])
+        held = held[np.argsort(-worth, kind="stable")[:_MAX_TERMS]]
     places = np.full(len(distinct), -1)
     places[held] = np.arange(len(held))
-    pieces = encoder.encode(_pieces(text))
+    # Of a very long task, the opening, the end and an even sample between are embedded.
+    chosen = np.unique(np.linspace(0, len(pieces) - 1, _MAX_PIECES).round().astype(int))
+    piece_terms = np.zeros((len(held) + 1, len(pieces)), bool)
+    piece_terms[places[order], np.repeat(np.arange(len(pieces)), list(map(len, by_piece)))] = True
+    is_short = len(pieces) > 1 and len(text) <= _PIECE_CHARS
+    vectors = encoder.encode([pieces[i] for i in chosen] + [text] * is_short)
     return Query(
         text=text,
         stems=frozenset(stems),
@@ -52,17 +83,21 @@ def read_query(text: str, snapshot: Snapshot, encoder: Encoder) -> Query:
         counts=counts[held].astype(np.float32),
         idf=snapshot.idf[ids[held]],
         sequence=places[order],
-        pieces=pieces,
-        vector=normalise(pieces.sum(axis=0) + pieces[0]),
+        pieces=vectors[: len(chosen)],
+        piece_terms=piece_terms[:-1, chosen],
+        vector=vectors[-1] if is_short else normalise(vectors.sum(axis=0) + vectors[0]),
     )
 
 
 def _pieces(text: str) -> list[str]:
-    """Runs of whole sentences. Of a very long task, the opening, the end and an even sample between."""
+    """Runs of whole sentences, each of which may be a need of its own."""
+    enough = min(max(len(text) / _MAX_PIECES, _LEAST_CHARS), _PIECE_CHARS)
     pieces = [""]
     for sentence in _BREAK.split(text.strip()):
-        if pieces[-1] and len(pieces[-1]) + len(sentence) > _PIECE_CHARS:
-            pieces.append("")
-        pieces[-1] += sentence + " "
-    chosen = np.unique(np.linspace(0, len(pieces) - 1, _MAX_PIECES).round().astype(int))
-    return [pieces[i][: 2 * _PIECE_CHARS].strip() for i in chosen]
+        for start in range(0, max(len(sentence), 1), _PIECE_CHARS):
+            part = sentence[start : start + _PIECE_CHARS]
+            ends = len(pieces[-1]) >= enough and len(part) > 25
+            if pieces[-1] and (ends or len(pieces[-1]) + len(part) > _PIECE_CHARS):
+                pieces.append("")
+            pieces[-1] += part + " "
+    return [piece.strip() for piece in pieces]

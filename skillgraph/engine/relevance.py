@@ -1,40 +1,51 @@
 """What each unit of an admitted skill is worth to the task."""
 
 from dataclasses import dataclass
-
-import numpy as np
+from itertools import accumulate
 
 from skillgraph.engine.candidates import Candidates
 from skillgraph.engine.matches import POLICY
 from skillgraph.engine.result import SkillChoice
 from skillgraph.graph.units import Tree
-from skillgraph.index.segment import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Admitted:
-    """A skill on its way into a context. By position: `relevance` in [0, 1], and `sizes`, the offsets of
-    the units' texts laid end to end. The term ids of the unit at p are `tokens[tokens_at[p]:tokens_at[p + 1]]`.
+    """A skill on its way into a context. `share` is its part of the admitted skills' scores.
+
+    By position: `relevance` in [0, 1], against the skill's best unit, and `sizes`, the offsets of the
+    units' texts laid end to end. The term ids of the unit at p are `tokens[tokens_at[p]:tokens_at[p + 1]]`.
     """
 
     choice: SkillChoice
+    share: float
     tree: Tree
-    relevance: Floats
+    relevance: list[float]
     sizes: list[int]
-    tokens: Ints
-    tokens_at: Ints
+    tokens: list[int]
+    tokens_at: list[int]
 
     def size(self, position: int) -> int:
         """Characters in a subtree."""
         return self.sizes[self.tree.subtree(position).stop] - self.sizes[position]
 
+    def terms(self, span: range) -> set[int]:
+        return set(self.tokens[self.tokens_at[span.start] : self.tokens_at[span.stop]])
 
-def weigh(candidates: Candidates, index: int, choice: SkillChoice) -> Admitted:
+
+def weigh(candidates: Candidates, index: int, choice: SkillChoice, share: float) -> Admitted:
+    """A unit is relevant by its own words and by its section's, since code rarely repeats the task's words."""
     matches, tree = candidates.matches, candidates.snapshot.tree(choice.id)
     spans = slice(matches.firsts[index] + POLICY, matches.firsts[index + 1])
     unit, section = matches.unit[spans], matches.section[matches.heading[spans]]
-    relevance = (unit / max(unit.max(), 1e-9) + section / max(section.max(), 1e-9)) / 2
-    sizes = np.cumsum([0, *(len(unit.text) for unit in tree.units)]).tolist()
+    relevance = 0.4 * unit / max(unit.max(), 1e-9) + 0.6 * section / max(section.max(), 1e-9)
+    cuts = matches.tokens_at[spans.start : spans.stop + 1]
     return Admitted(
-        choice, tree, relevance, sizes, matches.tokens, matches.tokens_at[spans.start : spans.stop + 1]
+        choice=choice,
+        share=share,
+        tree=tree,
+        relevance=relevance.tolist(),
+        sizes=list(accumulate((len(unit.text) for unit in tree.units), initial=0)),
+        tokens=matches.tokens[cuts[0] : cuts[-1]].tolist(),
+        tokens_at=(cuts - cuts[0]).tolist(),
     )

@@ -35,7 +35,7 @@ class UnitChoice:
 class Context:
     """`text` is what the agent reads, and is empty if the task needs no skill.
 
-    `skills` are those in the text, and `candidates` the best ten, admitted or not. `units` is the
+    `skills` are those in the text, and `candidates` the best ten and any other that was admitted. `units` is the
     verifier's path. `shown` maps the id of every unit whose own text is in `text` to that text's digest.
     `spent` counts calls and tokens of language models, and the characters sent to a rewriter.
     """
@@ -54,7 +54,7 @@ class Context:
 
     @property
     def ranking(self) -> list[str]:
-        return [candidate.id for candidate in self.candidates]
+        return [candidate.id for candidate in self.candidates[:10]]
 
     def to_json(self, explain: bool = False) -> dict[str, Any]:
         skills = [

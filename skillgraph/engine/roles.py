@@ -25,8 +25,15 @@ class Request:
 
 
 class Verdict(NamedTuple):
+    """A `binding` skip holds even against a unit that another needs, such as a step's set-up.
+
+    A unit is rewritten only once it has won its place in the budget, unless the verdict is `eager`.
+    """
+
     action: Action
     reason: str
+    binding: bool = False
+    eager: bool = False
 
 
 class Visit(NamedTuple):

@@ -4,38 +4,43 @@ from collections.abc import Mapping, Sequence
 
 from skillgraph.engine.relevance import Admitted
 from skillgraph.engine.roles import Request, Verdict, Verifier, Visit
-from skillgraph.graph.registry import VerifierRule
+from skillgraph.graph.registry import Registry, VerifierRule
 
 Routing = dict[int, Verdict]  # by position, for the visited units of one skill
 
-_WHOLE = 700  # characters under which a subtree is not worth taking apart
-_IRRELEVANT = 0.05
+P = dict(whole=800, steps=2000, skip=0.04, side=0.5)
 
 
 def route(
     request: Request,
     skills: Sequence[Admitted],
     rules: Mapping[str, VerifierRule],
+    registry: Registry,
     budget: int,
     verifier: Verifier | None,
 ) -> list[Routing]:
     """Visit all the skills a level at a time. A rule that matches the task overrules any verifier."""
     routings: list[Routing] = [{} for _ in skills]
-    ruled = [
-        {skill.tree.positions[id]: rule for id, rule in rules.items() if id in skill.tree.positions}
-        for skill in skills
-    ]
+    settled = [_settled(skill, rules, registry) for skill in skills]
+    guidance = [rule for rule in registry.rules if any(rule.unit in skill.tree.positions for skill in skills)]
+    room = budget if sum(skill.size(0) for skill in skills) <= budget else 0
     level = [(i, 0) for i in range(len(skills))]
     while level:
         visits = {}
         for i, position in level:
-            verdict = _by_rule(skills[i], position, ruled[i]) or _by_tier(skills[i], position, budget)
-            if verdict:
-                routings[i][position] = verdict
+            skill = skills[i]
+            fits = (
+                position == 0
+                and len(skill.tree.files) == 1
+                and skill.size(0) <= max(room, budget * skill.share)
+            )
+            if position in settled[i]:
+                routings[i][position] = settled[i][position]
+            elif fits and skill.choice.tier == "compatible":
+                routings[i][position] = Verdict("accept", "the skill is compatible, and fits")
             else:
-                visits[i, position] = _visit(skills[i], position)
+                visits[i, position] = _visit(skill, position, budget)
         if verifier and visits:
-            guidance = [rule for each in ruled for rule in each.values()]
             verdicts = verifier.judge(request, list(visits.values()), guidance)
         else:
             verdicts = [visit.default for visit in visits.values()]
@@ -50,32 +55,42 @@ def route(
     return routings
 
 
-def _by_rule(skill: Admitted, position: int, ruled: dict[int, VerifierRule]) -> Verdict | None:
-    if not ruled:
-        return None
-    rule = ruled.get(position)
-    if rule and rule.action == "skip":
-        return Verdict("skip", f"rule {rule.id}")
-    if any(other in skill.tree.subtree(position)[1:] for other in ruled):
-        return Verdict("decompose", "a rule names a unit below")
-    return Verdict(rule.action, f"rule {rule.id}") if rule else None
+def _settled(skill: Admitted, rules: Mapping[str, VerifierRule], registry: Registry) -> Routing:
+    """The verdicts that need no verifier: by a rule, or by measured harm. The way down to them is opened."""
+    units, settled = skill.tree.units, {}
+    for position, unit in enumerate(units if rules or registry.deltas else ()):
+        delta = registry.deltas.get(unit.id)
+        if rule := rules.get(unit.id):
+            settled[position] = Verdict(rule.action, f"rule {rule.id}", binding=True)
+        elif position and delta and delta.is_harmful:
+            settled[position] = Verdict("skip", f"measured as harmful: Δ = {delta.mean:.2f}", binding=True)
+    for position in list(settled):
+        while (position := units[position].under) >= 0:
+            if position not in settled or settled[position].action != "skip":
+                settled[position] = Verdict(
+                    "decompose", "a unit below has a rule, or was measured as harmful"
+                )
+    return settled
 
 
-def _by_tier(skill: Admitted, position: int, budget: int) -> Verdict | None:
-    if position == 0 and skill.choice.tier == "compatible" and skill.size(0) <= budget:
-        return Verdict("accept", "the skill is compatible, and fits")
-    return None
-
-
-def _visit(skill: Admitted, position: int) -> Visit:
-    """The local verifier's verdict, from the best and the worst unit of the subtree."""
+def _visit(skill: Admitted, position: int, budget: int) -> Visit:
+    """The local verifier's verdict. It never rewrites."""
     tree = skill.tree
-    below = skill.relevance[position : tree.subtree(position).stop]
-    most = float(below.max())
-    if position and most < _IRRELEVANT:
-        verdict = Verdict("skip", "little in it bears on the task")
-    elif not tree.below[position] or skill.size(position) <= _WHOLE:
+    unit, most = tree.units[position], max(skill.relevance[position : tree.subtree(position).stop])
+    beside = unit.file != tree.units[0].file
+    whole = min(P["steps"] if unit.kind == "list" else P["whole"], budget / 3)
+    if unit.kind == "script":
+        verdict = Verdict("skip", "a script is run, not read")
+    elif position and most < (P["side"] if beside else P["skip"]) and _skippable(skill, position):
+        verdict = Verdict("skip", f"relevance {most:.2f} is too low")
+    elif not tree.below[position] or (position and skill.size(position) <= whole):
         verdict = Verdict("accept", f"relevance {most:.2f}")
     else:
-        verdict = Verdict("decompose", f"relevance up to {most:.2f}, and long")
+        verdict = Verdict("decompose", f"relevance up to {most:.2f}, and too long to judge as one")
     return Visit(tree, position, most, verdict)
+
+
+def _skippable(skill: Admitted, position: int) -> bool:
+    """Sections are skipped, not the paragraphs inside one. If no section stands out, none is ruled out."""
+    is_section = skill.tree.units[position].kind in ("section", "file")
+    return is_section and (max(skill.relevance[1:]) > 0.3 or skill.tree.units[position].kind == "file")

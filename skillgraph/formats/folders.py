@@ -35,11 +35,28 @@ class Scan:
     entries: dict[str, Entry] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
+    watched: dict[str, tuple[int, int, int] | None] = field(default_factory=dict)
+
+    def watch(self, path: str) -> None:
+        self.watched[path] = _state(path)
+
+    def unchanged(self) -> bool:
+        """Whether another scan would find the same. This costs a third of one."""
+        return all(_state(path) == state for path, state in self.watched.items())
 
     def report(self, path: str, message: str, id: str | None = None) -> None:
+        self.watch(path)
         self.problems.append(Problem(os.fsencode(path).decode(errors="replace"), message))
         if id is not None:
             self.unseen.append(id)
+
+
+def _state(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_ino, status.st_size
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,7 @@ def scan(roots: Sequence[str | Path]) -> Scan:
     """List the skills below `roots` without reading any. The first root wins an id."""
     found = Scan()
     for root in roots:
+        found.watch(os.path.expanduser(root))
         path = check_folder(root)
         _visit(found, path, "", (path,))
     return found
@@ -104,6 +122,7 @@ def _unreadable(error: OSError) -> str:
 
 
 def _listing(found: Scan, folder: str) -> list[os.DirEntry[str]]:
+    found.watch(folder)
     with os.scandir(folder) as listing:
         children = sorted(listing, key=lambda child: child.name)
     usable = []
@@ -154,6 +173,7 @@ def _entry(found: Scan, entry: Entry, children: list[os.DirEntry[str]], real: st
     stamps, total = [entry.folder], 0
     for path, child in _files(found, entry, children, "", (real,)):
         status = child.stat()
+        found.watched[child.path] = status.st_ctime_ns, status.st_ino, status.st_size
         total += status.st_size
         if status.st_size > limits.FILE_BYTES:
             raise LimitError(f"{path} is over {limits.FILE_BYTES // 2**20} MiB. Move it out of the skill.")

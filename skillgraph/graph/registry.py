@@ -16,6 +16,11 @@ class Delta(NamedTuple):
     n: int
     se: float
 
+    @property
+    def is_harmful(self) -> bool:
+        """Whether enough rollouts put the benefit clearly under zero."""
+        return self.n >= 5 and self.mean + 2 * self.se < 0
+
 
 class VerifierRule(NamedTuple):
     """Take `action` on `unit` for every task that holds all the words of `when`, compared by stem.

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from skillgraph.graph.units import Tree
 from skillgraph.index import links
 from skillgraph.index.embeddings import embed
+from skillgraph.index.probes import SMALL_TALK
 from skillgraph.index.segment import MENTION, Ints, Segment, dump_tree, find, rarity
 from skillgraph.index.terms import keys, term, words
 from skillgraph.models.encoders import Encoder, Vectors
 
-# BM25's constants. Lengths are judged against fixed ones, so that an overlay scores as its base does.
-_K1, _B = 1.5, 0.75
-_USUAL_TERMS = {"body": 900, "summary": 35}
+# BM25's k1, b and usual length. The length is fixed, so that an overlay scores as its base does.
+_BM25 = {"body": (4.0, 0.9, 900), "summary": (1.5, 0.75, 35)}
 
 
 class _Numbering(dict[str, int]):
@@ -74,6 +74,7 @@ def build_segment(
         trees=np.frombuffer(blob, np.uint8),
         trees_at=np.array(trees_at),
         vectors=vectors,
+        probes=base.probes if base else encoder.encode(SMALL_TALK) if labels else vectors,
         vocabulary=vocabulary,
         tokens=term_ids,
         tokens_at=starts,
@@ -118,16 +119,18 @@ def _postings(spans: csr_array, spans_at: Ints, base: Segment | None) -> dict[st
     if base:
         frequency[: len(base.vocabulary)] += np.diff(base.body_at)
     idf = rarity(frequency, count + (len(base) if base else 0))
-    arrays = {}
-    for field, counts in ("body", whole), ("summary", summary):
-        by_term = counts.tocsc()
-        tf, rows = by_term.data, by_term.indices.astype(np.int32)
-        length = (np.bincount(rows, tf, count) / _USUAL_TERMS[field]).astype(np.float32)
-        tfidf = (1 + np.log(tf)) * np.repeat(idf, np.diff(by_term.indptr))
-        arrays |= {
-            f"{field}_at": by_term.indptr.astype(np.int32),
-            f"{field}_rows": rows,
-            f"{field}_bm25": tf / (tf + _K1 * (1 - _B + _B * length[rows])),
-            f"{field}_tfidf": tfidf / np.sqrt(np.bincount(rows, tfidf**2, count)).astype(np.float32)[rows],
-        }
-    return arrays
+    body, brief = whole.tocsc(), summary.tocsc()
+    tfidf = (1 + np.log(body.data)) * np.repeat(idf, np.diff(body.indptr))
+    norms = np.sqrt(np.bincount(body.indices, tfidf**2, count)).astype(np.float32)
+    return {**_bm25("body", body), **_bm25("summary", brief), "body_tfidf": tfidf / norms[body.indices]}
+
+
+def _bm25(field: str, counts: csc_array) -> dict[str, Any]:
+    k1, b, usual = _BM25[field]
+    tf, rows = counts.data, counts.indices.astype(np.int32)
+    length = (np.bincount(rows, tf, counts.shape[0]) / usual).astype(np.float32)
+    return {
+        f"{field}_at": counts.indptr.astype(np.int32),
+        f"{field}_rows": rows,
+        f"{field}_bm25": tf / (tf + k1 * (1 - b + b * length[rows])),
+    }

@@ -43,6 +43,7 @@ class Segment:
     trees: NDArray[np.uint8]  # JSON, one tree after another
     trees_at: Ints
     vectors: NDArray[np.float32]
+    probes: NDArray[np.float32]  # the vectors of probes.SMALL_TALK
     vocabulary: NDArray[np.uint64]  # sorted keys of the terms that the base lacks
     tokens: Ints
     tokens_at: Ints  # by span
@@ -56,7 +57,6 @@ class Segment:
     summary_at: Ints
     summary_rows: Ints
     summary_bm25: Floats
-    summary_tfidf: Floats
     mentions: NDArray[np.void]  # MENTION, sorted by key
     reach: Floats  # each skill's similarity to the last of its nearest neighbours
     edges: NDArray[np.void]  # EDGE: those with an end in this segment
@@ -87,13 +87,11 @@ class Segment:
     @cached_property
     def postings(self) -> dict[str, csr_array]:
         """A (terms, skills) matrix for each way of scoring a whole skill."""
+        shape = len(self.body_at) - 1, len(self)
         return {
-            f"{field}_{score}": csr_array(
-                tuple(getattr(self, f"{field}_{part}") for part in (score, "rows", "at")),
-                shape=(len(self.body_at) - 1, len(self)),
-            )
-            for field in ("body", "summary")
-            for score in ("bm25", "tfidf")
+            "body_bm25": csr_array((self.body_bm25, self.body_rows, self.body_at), shape),
+            "body_tfidf": csr_array((self.body_tfidf, self.body_rows, self.body_at), shape),
+            "summary_bm25": csr_array((self.summary_bm25, self.summary_rows, self.summary_at), shape),
         }
 
     def tree(self, local: int) -> Tree:

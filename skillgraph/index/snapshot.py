@@ -72,6 +72,10 @@ class Snapshot:
         overlay = build_segment(members, encoder, vectors, base, dead)
         return replace(self, segments=(base, overlay) if len(overlay) else (base,), dead=dead)
 
+    def without(self, ids: Iterable[str]) -> "Snapshot":
+        """Hide some skills, and build nothing. The result is for reading only."""
+        return replace(self, dead=self.dead | {self.rows[id] for id in ids})
+
     def marked(self, **marks: Any) -> "Snapshot":
         """The same skills with another `key`, `version`, `registry` or `notes`."""
         return replace(self, **marks)
@@ -162,6 +166,15 @@ class Snapshot:
     def similarity(self, queries: Vectors) -> Vectors:
         """(rows, queries) cosines."""
         return np.concatenate([segment.vectors @ queries.T for segment in self.segments if len(segment)])
+
+    @cached_property
+    def _unrelated(self) -> float:
+        probes = self.segments[0].probes
+        return float(np.quantile(probes @ probes.T, 0.1))
+
+    def calibrated(self, cosines: Floats) -> Floats:
+        """Cosines on a scale where unrelated texts score about 0, whatever the encoder."""
+        return (cosines - self._unrelated) / max(1 - self._unrelated, 1e-6)
 
     @cached_property
     def edges(self) -> NDArray[np.void]:

@@ -32,7 +32,9 @@ class FlatBaselines:
         import bm25s
 
         index = bm25s.BM25()
-        index.index(_tokenize([self._snapshot.tree(id).text() for id in self._ids], True), show_progress=False)
+        index.index(
+            _tokenize([self._snapshot.tree(id).text() for id in self._ids], True), show_progress=False
+        )
         return index
 
     def rank(self, task: str, method: Method, count: int) -> list[str]:

@@ -1,0 +1,152 @@
+"""From routed skills to the text of a context: rewrite, pack, render descriptions, and report."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from skillgraph.engine.layout import SEPARATOR, Layout
+from skillgraph.engine.options import Options
+from skillgraph.engine.pack import Block, pack, pack_in_order
+from skillgraph.engine.relevance import Admitted
+from skillgraph.engine.result import Context, UnitChoice
+from skillgraph.engine.roles import Request, Roles
+from skillgraph.engine.verifier import Routing
+from skillgraph.graph.skill import digest
+from skillgraph.index.snapshot import Snapshot
+
+_TITLES = 200  # characters, at most, for the titles of a skill's sections that were left out
+
+
+@dataclass(frozen=True)
+class Composer:
+    snapshot: Snapshot
+    roles: Roles
+    options: Options
+    request: Request
+    budget: int
+
+    def compose(
+        self, skills: Sequence[Admitted], routings: Sequence[Routing], sent: Mapping[str, str]
+    ) -> Context:
+        blocks = [self._block(skill, routing) for skill, routing in zip(skills, routings, strict=True)]
+        blocks = self._rewrite(self._pack(blocks))
+        used = [block for block in blocks if block.is_open]
+        if self.roles.renderer and len(used) > 1:
+            descriptions = self.roles.renderer.render(self.request, [block.skill.tree for block in used])
+            used = self._pack(
+                [_with(block, description=text) for block, text in zip(used, descriptions, strict=True)]
+            )
+            blocks = [*used, *(block for block in blocks if not block.is_open)]
+        if sent:
+            for block in used:
+                _drop_sent(block, sent)
+        used = [block for block in used if block.is_open]
+        return Context(
+            text=self._text(used),
+            skills=tuple(block.skill.choice for block in used),
+            units=tuple(choice for block in blocks for choice in _report(block, 0, 0)),
+            shown={id: mark for block in used for id, mark in _marks(block).values()},
+        )
+
+    def _block(self, skill: Admitted, routing: Routing) -> Block:
+        tree, registry = skill.tree, self.snapshot.registry
+        roots = [tree.positions[id] for id in registry.required if id in tree.positions]
+        layout = Layout(tree, registry.folders.get(tree.id), tree.description)
+        if len(tree.description) > self.budget / 3 and not layout.bare:
+            layout = replace(layout, description="")
+        return Block(
+            skill, routing, layout, frozenset(p for root in roots for p in tree.subtree(root)), self.budget
+        )
+
+    def _rewrite(self, blocks: list[Block]) -> list[Block]:
+        """Rewrite units of packed blocks, and pack again. A required one is never rewritten, even within another."""
+        wanted = [
+            (i, position)
+            for i, block in enumerate(blocks)
+            for position, verdict in block.routing.items()
+            if verdict.action == "rewrite"
+            and (verdict.eager or block.kept.issuperset(block.skill.tree.subtree(position)))
+            and block.required.isdisjoint(block.skill.tree.subtree(position))
+        ]
+        if not wanted:
+            return blocks
+        self.request.spent["rewriter_chars"] += sum(len(blocks[i].skill.tree.text(p)) for i, p in wanted)
+        if not self.roles.rewriter:
+            return blocks
+        texts = self.roles.rewriter.rewrite(self.request, [(blocks[i].skill.tree, p) for i, p in wanted])
+        rewritten: list[dict[int, str]] = [{} for _ in blocks]
+        for (i, position), text in zip(wanted, texts, strict=True):
+            if text:
+                rewritten[i][position] = text
+        return self._pack(
+            [_with(block, rewritten=each) for block, each in zip(blocks, rewritten, strict=True)]
+        )
+
+    def _pack(self, blocks: list[Block]) -> list[Block]:
+        # Some room is held back to name what is left out, unless all of it fits.
+        fits = sum(block.skill.size(0) for block in blocks) < self.budget
+        room = self.budget - (0 if fits else min(self.budget // 40, _TITLES * len(blocks)))
+        (pack if self.options.drill_down else pack_in_order)(blocks, self.snapshot.idf, room)
+        return blocks
+
+    def _text(self, blocks: list[Block]) -> str:
+        texts = [block.layout.render(block.kept, 0) for block in blocks]
+        for i, block in enumerate(blocks):
+            spare = self.budget - len(SEPARATOR.join(texts))
+            texts[i] = block.layout.render(block.kept, min(_TITLES, spare // (len(blocks) - i)))
+        return SEPARATOR.join(texts)
+
+
+def _with(block: Block, **changes: object) -> Block:
+    """The block with another layout, not yet packed."""
+    layout = replace(block.layout, **changes)  # type: ignore[arg-type]
+    return Block(block.skill, block.routing, layout, block.required, block.budget)
+
+
+def _marks(block: Block) -> dict[int, tuple[str, str]]:
+    """By position, the id and the digest of what is shown. The header counts as the policy's."""
+    units, rewritten = block.skill.tree.units, block.layout.rewritten
+    texts = {p: rewritten.get(p, units[p].text) for p in block.kept}
+    return {
+        p: (units[p].id, digest(text)[:16]) for p, text in ({0: block.skill.tree.description} | texts).items()
+    }
+
+
+def _drop_sent(block: Block, sent: Mapping[str, str]) -> None:
+    """Keep only what the agent lacks, under its headings, and with what is required."""
+    new = {p for p, (id, mark) in _marks(block).items() if sent.get(id) != mark}
+    kept = block.kept & new
+    for position in new:
+        while (position := block.skill.tree.units[position].under) > 0:
+            kept.add(position)
+    if 0 not in new:
+        block.layout = replace(block.layout, description="")
+    block.kept, block.is_open = (kept | block.required, True) if new else (set(), False)
+
+
+def _report(block: Block, position: int, depth: int) -> Iterator[UnitChoice]:
+    """What became of each unit, which is the verifier's verdict unless packing overruled it."""
+    tree, verdict = block.skill.tree, block.routing.get(position)
+    span = tree.subtree(position)
+    inside = sum(p in block.kept for p in span)
+    action = "accept" if inside == len(span) else "decompose" if inside else "skip"
+    if position in block.layout.rewritten and inside:
+        action = "rewrite"
+    elif position == 0 and block.is_open and not inside:
+        action = "decompose"
+    if verdict and verdict.action == action:
+        reason = verdict.reason
+    elif position in block.required:
+        reason = "it is required"
+    elif action == "skip":
+        reason = "the budget went to parts that add more, or the agent has it already"
+    elif action == "decompose":
+        reason = "only a part of it is needed or fits"
+    elif verdict and verdict.action != "skip":
+        reason = "all of it fits"
+    else:
+        reason = "a warning or set-up for what was kept, or a part of it"
+    unit = tree.units[position]
+    yield UnitChoice(unit.id, action, reason, tree.id, unit.title, depth)  # type: ignore[arg-type]
+    if action == "decompose":
+        for child in tree.below[position]:
+            yield from _report(block, child, depth + 1)

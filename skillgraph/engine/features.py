@@ -1,0 +1,101 @@
+"""The inputs of the general planner. None tells a skill's collection, length or house style."""
+
+import numpy as np
+
+from skillgraph.engine.candidates import Candidates
+from skillgraph.engine.seeds import piece_fit
+from skillgraph.index import links
+from skillgraph.index.segment import Floats
+
+# These are divided by the task's best. The rest are shares already.
+_RELATIVE = ("bm25", "tfidf", "dense", "dense_piece", "opening", "unit", "phrase", "summary_phrase", "walk")
+LEAD = (*_RELATIVE, "name_said", "description_said")
+PARTNER = ("bias", "behind", "chance", "gain", "new_terms", "alike", "linked", "said", "terms")
+NEED = ("bias", "behind", "gain", "dense", "served", "margin", "alike", "said", "pieces")
+TALK = ("bias", "talk", "dense", "terms", "covered", "size")
+COVER = ("bias", "dense", "dense_piece", "tfidf", "covered", "said", "name", "margin", "terms", "size")
+
+
+def lead_features(candidates: Candidates) -> Floats:
+    """(candidates, LEAD): which skill suits the task best."""
+    table = np.array([candidates.signals[name] for name in LEAD]).T
+    relative = table[:, : len(_RELATIVE)]
+    relative /= np.maximum(relative.max(axis=0), 0.05)
+    return table
+
+
+class NextFeatures:
+    """Whether a skill should join those already taken: as a partner on the whole task, or for a piece of it."""
+
+    def __init__(self, candidates: Candidates, logits: Floats) -> None:
+        query = candidates.query
+        self._candidates = candidates
+        self._behind = np.maximum(logits - logits.max(), -12.0)
+        self._chance = _softmax(self._behind)
+        self._asked = query.weights / max(float(query.weights.sum()), 1e-9)
+        self._links = np.zeros((len(logits), len(logits)))
+        lateral = candidates.lateral[candidates.lateral["kind"] != links.SIMILAR]
+        self._links[lateral["source"], lateral["target"]] = lateral["weight"]
+        self._fit = piece_fit(candidates.piece_dense, candidates.piece_bm25)
+        self._fit += 0.4 * candidates.signals["description_said"][:, None]
+        self.champions = self._fit.argmax(axis=0)  # for each piece, the best skill
+
+    def partners(self, taken: list[int]) -> Floats:
+        """(candidates, PARTNER)."""
+        candidates, use, ones = self._candidates, self._candidates.matches.use, np.ones(len(self._chance))
+        columns = [
+            ones,
+            self._behind / 4,
+            self._chance,
+            np.maximum(self._fit - self._fit[taken].max(axis=0), 0).max(axis=1) * 3,
+            np.maximum(use - use[taken].max(axis=0), 0) @ self._asked * 5,
+            (candidates.vectors @ candidates.vectors[taken].T).max(axis=1),
+            self._links[taken].max(axis=0),
+            candidates.signals["description_said"] * 2,
+            ones * np.log1p(min(len(candidates.query.sequence), 100)),
+        ]
+        return np.array(columns).T
+
+    def needs(self, taken: list[int]) -> Floats:
+        """(pieces, NEED), each row for that piece's champion."""
+        candidates, best, pieces = self._candidates, self.champions, np.arange(len(self.champions))
+        columns = [
+            np.ones(len(best)),
+            self._behind[best] / 4,
+            (self._fit[best, pieces] - self._fit[taken].max(axis=0)) * 3,
+            candidates.piece_dense[best, pieces] * 4,
+            candidates.piece_dense[taken].max(axis=0) * 4,
+            _softmax(self._fit * 10).max(axis=0),
+            (candidates.vectors[best] @ candidates.vectors[taken].T).max(axis=1) * 2,
+            candidates.signals["description_said"][best] * 2,
+            np.log((best[:, None] == best).sum(axis=0)),
+        ]
+        return np.array(columns).T
+
+
+def _softmax(logits: Floats) -> Floats:
+    """Down each column."""
+    raised = np.exp(logits - logits.max(axis=0))
+    return np.asarray(raised / raised.sum(axis=0))
+
+
+def gate_features(candidates: Candidates, logits: Floats) -> dict[str, float]:
+    """Whether any skill applies, from how well the leader fits in absolute terms."""
+    snapshot, query, signals = candidates.snapshot, candidates.query, candidates.signals
+    leader = int(logits.argmax())
+    # A term that no skill holds is as rare as can be, and is not covered.
+    unknown = (query.sequence < 0).sum() * np.log1p(len(snapshot.ids))
+    return {
+        "bias": 1.0,
+        "talk": 4 * float(snapshot.calibrated(snapshot.segments[0].probes @ query.vector).max()),
+        "dense": 4 * float(signals["dense"][leader] + signals["dense"].max()) / 2,
+        "dense_piece": 4 * float(signals["dense_piece"][leader]),
+        "tfidf": 4 * float(np.sqrt(signals["tfidf"][leader])),
+        "covered": 3
+        * float(candidates.matches.use[leader] @ query.weights / (query.weights.sum() + unknown + 2)),
+        "said": 3 * float(signals["description_said"][leader]),
+        "name": float(signals["name_said"][leader]),
+        "margin": float(_softmax(logits).max()),
+        "terms": float(np.log1p(min(len(query.sequence), 100))),
+        "size": float(np.log10(np.clip(len(snapshot), 5, 10_000))),
+    }
