@@ -42,7 +42,9 @@ def install(
 
 
 @app.command()
-def uninstall(client: Client, project: Project = False, dry_run: DryRun = False, as_json: Json = False) -> None:
+def uninstall(
+    client: Client, project: Project = False, dry_run: DryRun = False, as_json: Json = False
+) -> None:
     """Take the prompt hook out of an agent's settings."""
     from skillgraph.serve.install import remove_hook
 

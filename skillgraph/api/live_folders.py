@@ -1,0 +1,32 @@
+"""A library made of the skills that an agent would load, checked against the disk for every context."""
+
+from skillgraph.api.facade import SkillGraph
+from skillgraph.api.folder_source import FolderSource
+from skillgraph.api.workspace import Workspace
+from skillgraph.formats import folders
+from skillgraph.formats.live import ScopeScanner
+from skillgraph.formats.scope import Scope
+from skillgraph.settings import Settings
+
+
+class LiveSource(FolderSource):
+    """Without a `scope` it holds every skill of the workspace's folders."""
+
+    def __init__(self, workspace: Workspace, scope: Scope | None) -> None:
+        super().__init__(workspace.settings, workspace.encoder, workspace.folders)
+        self._scanner = ScopeScanner(scope) if scope else None
+
+    def _scan(self) -> folders.Scan:
+        return self._scanner.scan() if self._scanner else super()._scan()
+
+    def first_index(self) -> int:
+        """How many skills there are, if they have never been indexed, and otherwise 0."""
+        if self._snapshot is not None or self._cache.latest() is not None:
+            return 0
+        return len(folders.scan(self.roots).entries)
+
+
+def open_live(settings: Settings, roots: list[str], scope: Scope | None) -> tuple[SkillGraph, LiveSource]:
+    workspace = Workspace(settings, roots)
+    workspace.source = source = LiveSource(workspace, scope)
+    return SkillGraph(workspace), source

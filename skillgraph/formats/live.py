@@ -1,0 +1,78 @@
+"""Scan only the skills that an agent would load."""
+
+import os
+import re
+from dataclasses import replace
+from fnmatch import translate
+
+from skillgraph.errors import InputError
+from skillgraph.formats import folders
+from skillgraph.formats.scope import Root, Scope
+from skillgraph.graph import limits
+from skillgraph.graph.frontmatter import read_front_matter
+
+# Folders that people move skills into to turn them off.
+_SET_ASIDE = re.compile(r"(^|/)(\.|(_[^/]*|disabled|archived?)/)", re.IGNORECASE)
+
+
+class ScopeScanner:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._off = re.compile("|".join(map(translate, scope.off_names)) or "(?!)")
+        self._names: dict[str, tuple[str, str]] = {}
+
+    def scan(self) -> folders.Scan:
+        found = folders.Scan()
+        taken: set[str] = set()  # the ids, names and real folders of the roots so far
+        for root in self._scope.roots:
+            part = folders.scan([root.path])
+            found.problems += part.problems
+            found.watched |= part.watched
+            claimed = set()
+            for id, entry in part.entries.items():
+                if _SET_ASIDE.search(id):
+                    continue
+                real = os.path.realpath(entry.folder) if os.path.islink(entry.folder) else entry.folder
+                named = self._scope.by_name or self._scope.off_names
+                name = root.prefix + self._name(entry) if named else ""
+                marks = {
+                    f"id {root.prefix}{id}",
+                    f"at {real}",
+                    *([f"name {name}"] if self._scope.by_name else []),
+                }
+                if not marks & taken and not self._is_off(root, id, name, entry):
+                    found.entries[root.prefix + id] = (
+                        replace(entry, id=root.prefix + id) if root.prefix else entry
+                    )
+                claimed |= marks
+            taken |= claimed
+        return found
+
+    def _is_off(self, root: Root, id: str, name: str, entry: folders.Entry) -> bool:
+        names = (root.prefix + id, root.prefix + id.rpartition("/")[2], name)
+        if any(self._off.match(each.lower()) for each in names if each):
+            return True
+        if not self._scope.off_folders:
+            return False
+        return os.path.realpath(entry.folder) in self._scope.off_folders
+
+    def _name(self, entry: folders.Entry) -> str:
+        """The name in a skill's front matter, read again only when the skill has changed."""
+        stamp, name = self._names.get(entry.folder, ("", ""))
+        if stamp != entry.stamp:
+            try:
+                with open(os.path.join(entry.folder, entry.main), encoding="utf-8", errors="replace") as file:
+                    name = read_front_matter(file.read(2 * limits.FRONT_MATTER_CHARS)).text("name")
+            except (OSError, InputError):  # reported when the skill is loaded
+                name = ""
+            self._names[entry.folder] = entry.stamp, name
+        return name or os.path.basename(entry.folder)
+
+
+def count_skills(scope: Scope) -> dict[str, int]:
+    """How many skills each root supplies."""
+    counts = dict.fromkeys((root.path for root in scope.roots), 0)
+    real = sorted(((os.path.realpath(path), path) for path in counts), reverse=True)  # the innermost first
+    for entry in ScopeScanner(scope).scan().entries.values():
+        counts[next(path for at, path in real if f"{entry.folder}{os.sep}".startswith(at + os.sep))] += 1
+    return counts

@@ -1,0 +1,108 @@
+"""MCP's Skills extension. Each skill is checked alone, when it is asked for, so a bad one hides no other."""
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from mcp.extensions.skills import types
+from mcp.extensions.skills.catalog import SkillCatalog
+from mcp.extensions.skills.server import Skills
+from mcp.server.context import ServerRequestContext
+from mcp.shared.exceptions import MCPError
+from mcp_types import ReadResourceRequestParams, ReadResourceResult
+from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
+
+from skillgraph.api.facade import SkillGraph
+from skillgraph.api.skill_files import SkillFiles
+from skillgraph.errors import SkillGraphError
+from skillgraph.graph.skill import MAIN, Skill
+from skillgraph.serve.log import log
+
+T = TypeVar("T")
+Request = ServerRequestContext[Any, Any]
+
+_PAGE = 200
+_SCHEME = "skill://"
+
+
+class LibrarySkills(Skills):
+    def __init__(self, graph: SkillGraph) -> None:
+        super().__init__(list_skills=self._list, get_skill=self._get, read_directory=self._directory)
+        self._files = SkillFiles(graph)
+        self._reported: set[str] = set()
+
+    async def _list(self, ctx: Request, params: types.ListSkillsRequestParams) -> types.ListSkillsResult:
+        return await _in_thread(self._page, params.cursor or "")
+
+    async def _get(self, ctx: Request, params: types.GetSkillRequestParams) -> types.GetSkillResult:
+        catalog = await _in_thread(self._holder, params.uri)
+        if not catalog or params.uri not in catalog.skills:
+            raise _unknown(params.uri)
+        return types.GetSkillResult(skill=catalog.skills[params.uri])
+
+    async def _directory(
+        self, ctx: Request, params: types.ReadResourceDirectoryRequestParams
+    ) -> types.ReadResourceDirectoryResult:
+        catalog = await _in_thread(self._holder, params.uri)
+        if not catalog or params.uri not in catalog.directories:
+            raise _unknown(params.uri)
+        return types.ReadResourceDirectoryResult(resources=list(catalog.directories[params.uri]))
+
+    async def read_resource(
+        self, ctx: Request, params: ReadResourceRequestParams
+    ) -> ReadResourceResult | None:
+        async def holder(ctx: Request) -> SkillCatalog:
+            return await _in_thread(self._holder, params.uri) or SkillCatalog()
+
+        return await Skills(get_catalog=holder).read_resource(ctx, params)
+
+    def _page(self, after: str) -> types.ListSkillsResult:
+        """The cursor is the last id of the page before, which stays right if skills come and go."""
+        ids = self._files.ids()
+        ids = ids[bisect_right(ids, after) :]
+        entries = []
+        for name, skill in self._files.read(ids[:_PAGE]):
+            try:
+                entries.append(min(_catalog(name, skill).skills.values(), key=lambda entry: len(entry.uri)))
+            except ValueError as error:
+                if skill.id not in self._reported:
+                    log(f"The Skills extension leaves out {error}. get_context still serves it.")
+                    self._reported.add(skill.id)
+        return types.ListSkillsResult(skills=entries, next_cursor=ids[_PAGE - 1] if ids[_PAGE:] else None)
+
+    def _holder(self, uri: str) -> SkillCatalog | None:
+        """The one skill that a URI lies in."""
+        parts = unquote(uri.removeprefix(_SCHEME)).split("/")
+        for name, skill in self._files.read(["/".join(parts[: n + 1]) for n in range(len(parts[:64]))]):
+            try:
+                return _catalog(name, skill)
+            except ValueError as error:
+                raise MCPError(code=INVALID_PARAMS, message=f"Invalid skill: {error}") from error
+        return None
+
+
+def _catalog(name: str, skill: Skill) -> SkillCatalog:
+    """Raises ValueError for a skill that breaks the specification. Like the SDK, it leaves out dotfiles.
+
+    A URI's last folder must be the skill's name, so one is added where the real folder is called otherwise.
+    """
+    folder = skill.id if skill.id.rpartition("/")[2] == name else f"{skill.id}/{name}"
+    files = {
+        f"{folder}/{MAIN if path == skill.main else path}": file.data
+        for path, file in skill.files.items()
+        if "/." not in f"/{path}"
+    }
+    return SkillCatalog(files)
+
+
+async def _in_thread(work: Callable[[str], T], argument: str) -> T:
+    try:
+        return await asyncio.to_thread(work, argument)
+    except SkillGraphError as error:
+        raise MCPError(code=INTERNAL_ERROR, message=str(error)) from error
+
+
+def _unknown(uri: str) -> MCPError:
+    return MCPError(code=INVALID_PARAMS, message=f"Unknown skill or folder: {uri}", data={"uri": uri})

@@ -1,0 +1,59 @@
+"""What every long-running server does around its requests."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from skillgraph.api.facade import SkillGraph
+from skillgraph.errors import InputError
+from skillgraph.serve.log import log
+
+T = TypeVar("T")
+
+_PROBLEMS_SHOWN = 5
+
+
+@contextmanager
+def serving(graph: SkillGraph) -> Iterator[None]:
+    """Index and warm up, then follow the library and record its use in the background."""
+    with graph.following(), graph.usage.recording():
+        try:
+            graph.context("Load the encoder and map the index before the first request.")
+        except InputError as error:  # an empty library, which may be filled while the server runs
+            log(str(error))
+        for path, message in graph.problems[:_PROBLEMS_SHOWN]:
+            log(f"{path}: {message}")
+        if (more := len(graph.problems) - _PROBLEMS_SHOWN) > 0:
+            log(f"{more} more problems; `skillgraph list --skills DIR` names all.")
+        with suppress(KeyboardInterrupt):
+            yield
+
+
+def served(graph: SkillGraph, task: str, budget: int | None, domain: str | None) -> dict[str, Any]:
+    """A context as JSON, with the `context_id` by which its outcome can be reported."""
+    context = graph.context(task, budget, domain)
+    return {**context.to_json(), "context_id": graph.usage.record(context, task, domain)}
+
+
+def reward_of(success: bool | None, reward: float | None) -> float:
+    if reward is not None:
+        return reward
+    if success is None:
+        raise InputError("The outcome is missing. Give `success` (true or false), or a `reward` from 0 to 1.")
+    return float(success)
+
+
+class Workers:
+    """The threads that build contexts. More than there are cores only add memory, unless they wait for a
+    language model.
+    """
+
+    def __init__(self, graph: SkillGraph) -> None:
+        count = 32 if graph.settings.names_a_model else min(os.cpu_count() or 1, 4)
+        self._threads = ThreadPoolExecutor(count, "skillgraph-context")
+
+    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)

@@ -1,0 +1,114 @@
+import asyncio
+import os
+
+import httpx
+import mcp
+import pytest
+from mcp.extensions.skills.client import SkillsClientExtension
+from mcp.shared.exceptions import MCPError
+
+from skillgraph import SkillGraph
+from skillgraph.serve.mcp_server import create_server
+from tests.support.agents import COMMAND, RESET, SMALL_TALK, listening, write_skill
+
+
+async def use_everything(server, skills):
+    async with mcp.Client(server, extensions=[SkillsClientExtension()]) as client:
+        assert {tool.name for tool in (await client.list_tools()).tools} == {
+            "get_context",
+            "expand",
+            "report_outcome",
+        }
+
+        context = await client.call_tool("get_context", {"task": RESET, "budget": 900})
+        assert context.content[0].text == SkillGraph.from_folder(skills).context(RESET, 900).text
+        assert context.structured_content["skills"][0]["id"] == "git-recover"
+        id = context.structured_content["context_id"]
+        assert id in context.content[1].text
+
+        source = (skills / "git-recover" / "SKILL.md").read_text()
+        assert (await client.call_tool("expand", {"unit": "git-recover"})).content[0].text == source
+        outcome = await client.call_tool("report_outcome", {"context_id": id, "success": True})
+        assert outcome.structured_content["counted"]
+        assert [
+            block.text for block in (await client.call_tool("get_context", {"task": SMALL_TALK})).content
+        ] == [""]
+
+        for tool, arguments, cause in [
+            ("expand", {"unit": "no-such"}, "no skill or unit"),
+            ("get_context", {"task": RESET, "budget": -1}, "no room"),
+            ("report_outcome", {"context_id": "no-such", "reward": 0.5}, "No context"),
+        ]:
+            failed = await client.call_tool(tool, arguments)
+            assert failed.is_error
+            assert cause in failed.content[0].text
+
+        extension = client.extension(SkillsClientExtension)
+        listed = {skill.uri: skill for skill in (await extension.list_skills()).skills}
+        assert len(listed) == len(list(skills.iterdir())) - 1
+        skill = listed["skill://git-recover/SKILL.md"]
+        assert (await extension.read_file(skill)).text == source  # the client checks the digest
+
+
+@pytest.fixture
+def with_an_invalid_skill(skills):
+    write_skill(skills / "Bad Name", "Folds paper: cranes, boats", name="Bad_Name!")
+    return skills
+
+
+def test_the_official_client_uses_everything_over_stdio(with_an_invalid_skill):
+    arguments = [*COMMAND[1:], "mcp", "--skills", str(with_an_invalid_skill)]
+    server = mcp.StdioServerParameters(command=COMMAND[0], args=arguments, env=dict(os.environ))
+
+    asyncio.run(use_everything(server, with_an_invalid_skill))
+
+    [used] = SkillGraph.from_folder(with_an_invalid_skill).usage.stats().skills
+    assert (used.id, used.served, used.outcomes) == ("git-recover", 1, 1)
+
+
+def test_the_official_client_uses_everything_over_http(with_an_invalid_skill):
+    with listening("mcp", "--http", "--skills", with_an_invalid_skill) as url:
+        asyncio.run(use_everything(url, with_an_invalid_skill))
+
+        assert httpx.post(url, json={}, headers={"Origin": "https://site.example"}).status_code == 403
+
+
+def test_the_extension_pages_and_serves_bundled_files_but_no_dotfile(tmp_path, monkeypatch):
+    monkeypatch.setattr("skillgraph.serve.mcp_skills._PAGE", 2)
+    for id in ("a/same", "b c/same", "z"):
+        write_skill(tmp_path / id)
+    (write_skill(tmp_path / "broken") / "SKILL.md").write_text("---\nname: broken\ndescription: a: [b\n---\n")
+    folder = write_skill(tmp_path / "folder", name="other-name")
+    (folder / "logo.png").write_bytes(b"\x89PNG\0")
+    (folder / ".env").write_text("KEY=1")
+
+    async def check():
+        server = create_server(SkillGraph.from_folder(tmp_path))
+        async with mcp.Client(server, extensions=[SkillsClientExtension()]) as client:
+            extension = client.extension(SkillsClientExtension)
+            base = "skill://folder/other-name"
+            uris = [skill.uri.removesuffix("/SKILL.md") for skill in (await extension.list_skills()).skills]
+            assert uris == ["skill://a/same", "skill://b%20c/same", base, "skill://z"]
+            assert (await extension.get_skill("skill://b%20c/same/SKILL.md")).skill.name == "same"
+            skill = (await extension.get_skill(f"{base}/SKILL.md")).skill
+            assert (await extension.read_file(skill, "logo.png")).content == b"\x89PNG\0"
+            assert [each.name for each in (await extension.read_directory(base)).resources] == [
+                "other-name",
+                "logo.png",
+            ]
+            for uri in (f"{base}/.env", "skill://broken/SKILL.md", "skill://no-such/SKILL.md"):
+                with pytest.raises(MCPError) as refused:
+                    await client.read_resource(uri)
+                assert refused.value.code != -32603
+
+    asyncio.run(check())
+
+
+def test_on_stdio_an_outcome_that_names_no_context_is_the_last_ones(example_skills):
+    async def report(one_client):
+        async with mcp.Client(create_server(SkillGraph.from_folder(example_skills), one_client)) as client:
+            await client.call_tool("get_context", {"task": RESET})
+            return await client.call_tool("report_outcome", {"success": False})
+
+    assert asyncio.run(report(one_client=True)).structured_content["skills"] == ["git-recover"]
+    assert asyncio.run(report(one_client=False)).is_error
