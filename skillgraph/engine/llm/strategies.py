@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from skillgraph.engine.roles import Request, Verdict, Visit
 from skillgraph.graph.registry import VerifierRule
 
+_CLOSE = 0.5  # relevance, where a skill's best unit has 1
+
 
 class _Strategy:
     def judge(
@@ -20,18 +22,25 @@ class ParentOnly(_Strategy):
     """Rewrite each partial skill in one piece."""
 
     def verdict(self, visit: Visit) -> Verdict:
-        return Verdict("rewrite", "parent-only")
+        return Verdict("rewrite", "parent-only", eager=True)
 
 
 class RewriteAll(_Strategy):
     """Judge nothing, and rewrite every leaf of each partial skill."""
 
     def verdict(self, visit: Visit) -> Verdict:
-        return Verdict("decompose" if visit.tree.below[visit.position] else "rewrite", "rewrite-all")
+        return Verdict(
+            "decompose" if visit.tree.below[visit.position] else "rewrite", "rewrite-all", eager=True
+        )
 
 
-class RewriteFrontier(_Strategy):
-    """Drill down as the local verifier does, and rewrite every unit that it would accept."""
+class DrillDown(_Strategy):
+    """Route as the local verifier does, which itself never rewrites. Of what it accepts, rewrite the units
+    that an agent would adapt anyway: those that bear closely on the task and hold code.
+    """
 
     def verdict(self, visit: Visit) -> Verdict:
-        return visit.default._replace(action="rewrite") if visit.default.action == "accept" else visit.default
+        units = (visit.tree.units[position] for position in visit.tree.subtree(visit.position))
+        close = visit.default.action == "accept" and visit.relevance >= _CLOSE
+        adapt = close and any(unit.kind == "code" for unit in units)
+        return visit.default._replace(action="rewrite") if adapt else visit.default
