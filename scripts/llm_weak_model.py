@@ -6,7 +6,6 @@ Exits 1 if the model loses more than 0.03, or if any step fell back, which would
 """
 
 import argparse
-import re
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -15,12 +14,9 @@ from statistics import mean
 from skillgraph import SkillGraph
 from skillgraph.engine.engine import Engine
 from skillgraph.formats.tasks import read_tasks
+from skillgraph.runs.retrieval import term_recall
 
 MARGIN = 0.03
-
-
-def term_recall(text: str, terms: list[str]) -> float:
-    return mean(bool(re.search(rf"(?<!\w){re.escape(term)}(?!\w)", text)) for term in terms)
 
 
 def main() -> None:
@@ -40,7 +36,7 @@ def main() -> None:
     recalls, spent, fallbacks = [], Counter[str](), Counter[str]()
     for task in tasks:
         contexts = [engine.context(task.text, workspace.settings.budget) for engine in (local, judged)]
-        recalls.append([term_recall(context.text, task.terms) for context in contexts])
+        recalls.append([term_recall(task.terms, context.text) for context in contexts])
         spent.update(contexts[1].spent)
         fallbacks.update(contexts[1].fallbacks)
         print(task.id, *(f"{each:.2f}" for each in recalls[-1]), contexts[1].spent, file=sys.stderr)

@@ -2,20 +2,19 @@
 
 from dataclasses import replace
 
+from skillgraph.engine.llm.gate import ModelGate
+from skillgraph.engine.llm.renderer import ModelRenderer
+from skillgraph.engine.llm.rewriter import ModelRewriter
+from skillgraph.engine.llm.strategies import DrillDown, ParentOnly, RewriteAll
+from skillgraph.engine.llm.verifier import ModelVerifier
 from skillgraph.engine.roles import Roles
-from skillgraph.engine.strategies import ParentOnly, RewriteAll, RewriteFrontier
 from skillgraph.errors import SettingsError
+from skillgraph.models.llm import Meter, load_model
 from skillgraph.settings import Settings
 
 
 def load_roles(settings: Settings) -> Roles:
     """No server is contacted until a context is built."""
-    from skillgraph.engine.llm.gate import ModelGate
-    from skillgraph.engine.llm.renderer import ModelRenderer
-    from skillgraph.engine.llm.rewriter import ModelRewriter
-    from skillgraph.engine.llm.verifier import ModelVerifier
-    from skillgraph.models.llm import Meter, load_model
-
     gate, verifier = load_model(settings, "gate"), load_model(settings, "verifier")
     rewriter, renderer = load_model(settings, "rewriter"), load_model(settings, "renderer")
     named = settings.llm_model, settings.llm_writer_model, settings.llm_teacher_model
@@ -34,7 +33,7 @@ def load_roles(settings: Settings) -> Roles:
 def role_ablations(roles: Roles) -> dict[str, Roles]:
     """Other ways to use the same roles, by name. The first three differ in what goes to the rewriter."""
     return {
-        "rewrite-frontier": replace(roles, verifier=RewriteFrontier()),
+        "drill-down": replace(roles, verifier=DrillDown()),
         "parent-only": replace(roles, verifier=ParentOnly()),
         "rewrite-all": replace(roles, verifier=RewriteAll()),
         "no-renderer": replace(roles, renderer=None),

@@ -6,9 +6,11 @@ import re
 import pytest
 
 from skillgraph.api.roles import load_roles, role_ablations
-from skillgraph.engine.roles import Request
+from skillgraph.engine.roles import Request, Roles, Verdict, Visit
 from skillgraph.errors import SettingsError
+from skillgraph.graph.parse import parse
 from skillgraph.graph.registry import Registry, VerifierRule
+from skillgraph.graph.skill import Skill
 from skillgraph.settings import Settings
 from tests.support.llm import Reply, ScriptedServer
 
@@ -264,7 +266,6 @@ def test_one_skill_bypasses_the_renderer(engine):
     ("name", "rewritten"),
     [
         ("parent-only", 1),
-        ("rewrite-frontier", 4),
         ("rewrite-all", 5),
         ("no-renderer", 1),
     ],
@@ -277,6 +278,17 @@ def test_an_ablation_changes_what_the_rewriter_gets(engine, name, rewritten):
 
     assert len(calls(server, "Rewrite")) == rewritten
     assert bool(calls(server, "Routing")) == (built.roles.renderer is None) == (name == "no-renderer")
+
+
+def test_drill_down_rewrites_only_relevant_code_that_the_local_verifier_accepts():
+    tree = parse(Skill.of("tea", TEA + "\n## Time\n\n```sh\nsleep 120\n```\n"))
+    code, prose = tree.position("tea#time"), tree.position("tea#serve")
+    cases = [(code, 0.9, "accept"), (code, 0.1, "accept"), (prose, 0.9, "accept"), (code, 0.9, "skip")]
+    visits = [Visit(tree, position, relevance, Verdict(action, "")) for position, relevance, action in cases]
+
+    verdicts = role_ablations(Roles())["drill-down"].verifier.judge(Request(TASK), visits, [])
+
+    assert [verdict.action for verdict in verdicts] == ["rewrite", "accept", "accept", "skip"]
 
 
 def test_a_server_with_no_model_is_an_error():

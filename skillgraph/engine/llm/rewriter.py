@@ -31,14 +31,14 @@ def source(tree: Tree, position: int) -> str:
 @dataclass(frozen=True)
 class ModelRewriter(ModelRole):
     def rewrite(self, request: Request, units: Sequence[tuple[Tree, int]]) -> list[str | None]:
-        prompts = {i: _prompt(request.task, *unit) for i, unit in enumerate(units)}
+        prompts = {i: rewrite_prompt(request.task, *unit) for i, unit in enumerate(units)}
         texts = self.ask(
             request, prompts, Rewrite, lambda i, answer: _read(answer.reply, request.task, *units[i])
         )
         return [texts.get(i) for i in prompts]
 
 
-def _prompt(task: str, tree: Tree, position: int) -> Prompt:
+def rewrite_prompt(task: str, tree: Tree, position: int) -> Prompt:
     original = source(tree, position)
     unit = {"id": clip(tree.units[position].id, 120), "text": original}
     text = f"{opening(task)}{_INSTRUCTIONS}Unit: {quote(unit)}{_QUESTION}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from skillgraph.engine.llm.rewriter import can_rewrite
 from skillgraph.engine.roles import Request, Verdict, Visit
 from skillgraph.graph.registry import VerifierRule
 
@@ -43,4 +44,6 @@ class DrillDown(_Strategy):
         units = (visit.tree.units[position] for position in visit.tree.subtree(visit.position))
         close = visit.default.action == "accept" and visit.relevance >= _CLOSE
         adapt = close and any(unit.kind == "code" for unit in units)
-        return visit.default._replace(action="rewrite") if adapt else visit.default
+        if adapt and can_rewrite(visit.tree, visit.position):
+            return visit.default._replace(action="rewrite")
+        return visit.default
