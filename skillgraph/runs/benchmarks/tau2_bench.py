@@ -18,7 +18,7 @@ _NOT_THE_AGENT = {"infrastructure_error", "unexpected_error", "user_error"}
 
 @dataclass(frozen=True)
 class Tau2:
-    """`agent` and `user` are LiteLLM model names, and each `_args` goes to LiteLLM with that model's calls."""
+    """`agent` and `user` are LiteLLM model names. Each `_args` goes into that model's calls."""
 
     agent: str
     user: str

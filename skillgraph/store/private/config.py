@@ -8,6 +8,7 @@ from skillgraph.errors import ServerError
 from skillgraph.store.private.release import Release
 
 HOST = "127.0.0.1"
+ASSETS, STYLE, GUIDE = "browser/skillgraph", "style.grass", "guide.html"
 
 JVM_OPTIONS = (
     "-Xms128m",
@@ -52,6 +53,7 @@ def _is_free(port: int) -> bool:
 
 def neo4j_conf(release: Release, ports: Ports) -> str:
     bolt, http = f"{HOST}:{ports.bolt}", f"{HOST}:{ports.http}"
+    assets = f"http://{http}/{ASSETS}"
     settings = {
         "server.bolt.listen_address": bolt,
         "server.bolt.advertised_address": bolt,
@@ -66,6 +68,7 @@ def neo4j_conf(release: Release, ports: Ports) -> str:
         ),
         "dbms.security.allow_csv_import_from_file_urls": "false",
         "browser.remote_content_hostname_whitelist": f"{HOST},http://{http}",
+        "browser.post_connect_cmd": f"style {assets}/{STYLE}; play {assets}/{GUIDE}",
         # Frequent checkpoints leave little log to keep, and little to replay after a crash.
         "db.checkpoint.interval.time": "10s",
         "db.tx_log.preallocate": "false",

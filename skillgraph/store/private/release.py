@@ -22,4 +22,5 @@ LTS = Release(
     jars=Path(__file__).with_name("jars.txt"),
     main_class="org.neo4j.server.CommunityEntryPoint",
     java=(17, 21),
+    settings={"internal.dbms.bolt.netty_server_shutdown_quiet_period": "0"},  # or a stop idles for 10 s
 )

@@ -12,7 +12,8 @@ from skillgraph.errors import ServerError
 from skillgraph.progress import bar
 from skillgraph.settings import Settings
 from skillgraph.store.private import process
-from skillgraph.store.private.config import HOST, Ports, free_ports, neo4j_conf
+from skillgraph.store.private.config import ASSETS, HOST, Ports, free_ports, neo4j_conf
+from skillgraph.store.private.guide import write_assets
 from skillgraph.store.private.home import Home, Record, write_private
 from skillgraph.store.private.install import install
 from skillgraph.store.private.java import find_java
@@ -39,6 +40,7 @@ class PrivateServer:
         self._release = release
         self.home = Home(settings.home.resolve() / "neo4j")
         self._program = self.home.path / f"neo4j-{release.version}"
+        self.assets = self._program / "web" / ASSETS
 
     @property
     def exists(self) -> bool:
@@ -98,6 +100,7 @@ class PrivateServer:
         java = find_java(self._release.java)
         if not self._program.exists():
             install(self._release, self._program)
+        write_assets(self.assets)
         for _ in range(START_ATTEMPTS):
             record = self.home.record()
             ports = free_ports(record.ports if record else None)
