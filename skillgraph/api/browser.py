@@ -1,0 +1,69 @@
+"""Neo4j Browser, opened on a skill's lineage."""
+
+import os
+import sys
+import webbrowser
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+from skillgraph.api.server import Server
+from skillgraph.api.workspace import Workspace
+from skillgraph.errors import NotFoundError
+from skillgraph.store.catalog import query
+from skillgraph.store.private import PrivateServer
+from skillgraph.store.private.config import STYLE
+from skillgraph.store.private.guide import inline, write_assets
+
+
+@dataclass(frozen=True)
+class Link:
+    """`url` fills in the login form, but for the password, and the editor with `query`.
+
+    Only the private server has a `password_file`. A named one cannot be given our style, so `style_file`
+    is for the user to drop on the page.
+    """
+
+    url: str
+    skill: str
+    query: str
+    username: str
+    password_file: Path | None
+    style_file: Path | None
+
+    def open(self) -> bool:
+        """Show it in the user's web browser. False where there is none, as over SSH."""
+        if sys.platform == "linux" and not any(map(os.getenv, ["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"])):
+            return False  # Python would fall back on a text browser, which cannot run the page
+        return webbrowser.open(self.url)
+
+
+class Browser:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def link(self, id: str | None = None) -> Link:
+        """To the lineage of a skill, of a unit's skill, or by default of the skill changed last."""
+        settings, skill = self._workspace.settings, self._skill(id)
+        server = Server(self._workspace).status()
+        folder = PrivateServer(settings).assets if server.private else settings.folder("browser")
+        write_assets(folder)
+        cypher, username = inline(query("lineage"), id=skill), server.username or "neo4j"
+        fields = {
+            "dbms": str(server.uri).replace("://", f"://{quote(username, safe='')}@", 1),
+            "db": self._workspace.store.driver.database,
+            "cmd": "edit",
+            "arg": cypher,
+        }
+        url = f"{server.browser}?{urlencode({k: v for k, v in fields.items() if v}, quote_via=quote)}"
+        style = None if server.private else folder / STYLE
+        return Link(url, skill, cypher, username, server.password_file, style)
+
+    def _skill(self, id: str | None) -> str:
+        store = self._workspace.store
+        rows = store.read("browser/last_changed") if id is None else store.read("browser/owner", id=id)
+        if rows:
+            return str(rows[0]["skill"])
+        if id is None:
+            raise NotFoundError("The graph holds no skills to browse. Run `skillgraph import DIR`.")
+        raise NotFoundError(f"There is no skill or unit {id}. `skillgraph list` shows the skills' ids.")
