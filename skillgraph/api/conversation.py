@@ -6,15 +6,17 @@ from collections.abc import Callable
 from skillgraph.engine.result import Context, SkillChoice
 from skillgraph.index.terms import terms
 
-_SHORT_WORDS = 16
 _SHORT_CHARS = 120
+_SHORT_TERMS = 8
+_FEW_TERMS = 4
 _FOLLOW_UPS = 2
 _KEPT_CHARS = 4_000
-_REFERS_BACK = re.compile(
-    r"^\W*(and|but|also|now|then|ok|okay|so|what about|how about)\b"
-    r"|\b(it|its|that|this|them|those|these|there|same|again|too|instead|one|ones)\b",
-    re.IGNORECASE,
+# Scores of a short prompt's best skill. "Run the tests" finds some skill in any large library.
+_LIKELY, _SURE = 0.35, 0.8
+_POINTS_BACK = re.compile(
+    r"^\W*and\b|\b(the|its?|that|them|those|same|again|instead|too|about)\b", re.IGNORECASE
 )
+_NAMES = re.compile(r"\w +[A-Z]\w")
 
 
 def admitted(context: Context) -> list[SkillChoice]:
@@ -32,18 +34,21 @@ class Conversation:
     def context(self, prompt: str, build: Callable[[str], Context]) -> tuple[str, Context]:
         """The task that a prompt amounts to, and what `build` makes of it."""
         alone = build(prompt)
-        short = len(prompt) <= _SHORT_CHARS and len(prompt.split()) <= _SHORT_WORDS
-        found = admitted(alone)
-        if not (short and self._prompts) or (found and not _REFERS_BACK.search(prompt)):
+        if len(prompt) > _SHORT_CHARS or not self._prompts or prompt == self._prompts[0]:
+            return self._begin(prompt), alone
+        stems, found = set(terms(prompt)), admitted(alone)
+        best, names = found[0].score if found else 0.0, _NAMES.search(prompt)
+        leans = len(stems) <= _FEW_TERMS and _POINTS_BACK.search(prompt) and not names
+        if len(stems) > _SHORT_TERMS or (found and not leans and (names or best >= _LIKELY)):
             return self._begin(prompt), alone
         task = "\n".join([prompt, *(earlier for earlier in reversed(self._prompts) if earlier != prompt)])
         together = build(task)
         wider = {choice.id for choice in admitted(together)}
-        if found and found[0].id not in wider and (found[0].tier == "compatible" or not wider):
+        if found and found[0].id not in wider and (best >= _SURE or not wider):
             return self._begin(prompt), alone  # a new subject, which the old one would drown
-        if not set(terms(prompt)) & set(terms(together.text)) and task != self._task:
-            # "Thanks" or "go on" asks for nothing new, and must not shake more parts loose.
-            return self._task, build(self._task) if together.text else together
+        if not found and stems.isdisjoint(terms(together.text)):
+            # "Thanks" asks for nothing new, and must not shake more parts loose.
+            return self._task, together if wider and not together.text else build(self._task)
         self._prompts = [self._prompts[0], *[*self._prompts[1:], prompt][-_FOLLOW_UPS:]]
         self._task = task
         return task, together
@@ -51,5 +56,5 @@ class Conversation:
     def _begin(self, prompt: str) -> str:
         half = _KEPT_CHARS // 2
         self._prompts = [prompt if len(prompt) <= _KEPT_CHARS else f"{prompt[:half]}\n{prompt[-half:]}"]
-        self._task = prompt
+        self._task = self._prompts[0]
         return prompt

@@ -129,7 +129,7 @@ def test_only_successes_join_skills_and_nothing_becomes_delta_or_text(graph, neo
     assert not on_disk(graph.settings.home)
     with SkillGraph.connect(home=tmp_path / "elsewhere") as other:
         assert counts(other)["git-recover"] == (3, 3, 2 / 3)
-    assert graph.database.check().sound
+    assert graph.database.check().ok
 
 
 def test_stored_tasks_reach_the_graphs_pool(graph):
