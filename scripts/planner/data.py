@@ -46,25 +46,21 @@ def read_examples(data: Path):
     return [each for each in examples if each.gold], [each for each in examples if not each.gold]
 
 
-def joined(examples, count=200):
-    """Tasks with several needs, each made of two or three tasks for different skills."""
-    rng = random.Random(0)
-    pools = [
-        [each for each in examples if each.source == source]
-        for source in ("short", "short", "nvidia", "skillsbench")
-    ]
-    made = []
-    while len(made) < count:
-        fold = frozenset([len(made) % FOLDS])
-        parts = [
-            rng.choice([each for each in pool if each.folds == fold])
-            for pool in rng.sample(pools, rng.choice((2, 3)))
+def joined(examples, count):
+    """Tasks with several needs, each made of two or three tasks of one fold, for different skills."""
+    rng, made = random.Random(0), []
+    pool = [each for each in examples if each.source != "swe"]  # too long to be one need among several
+    for first in rng.choices(pool, weights(pool), k=count):
+        others = [
+            each for each in pool if each.folds == first.folds and set(each.gold).isdisjoint(first.gold)
         ]
-        gold = [id for part in parts for id in part.gold]
-        if len(set(gold)) == len(gold) <= 5:
+        parts = [first, *rng.sample(others, min(len(others), rng.choice((1, 2))))]
+        gold = tuple(dict.fromkeys(id for part in parts for id in part.gold))
+        if len(parts) > 1 and len(gold) <= 5:
+            rng.shuffle(parts)
             texts = [part.text if part.text[-1] in ".?!" else part.text + "." for part in parts]
             made.append(
-                Example("joined", rng.choice([" ", "\n\n", " Also, "]).join(texts), tuple(gold), fold)
+                Example("joined", rng.choice([" ", "\n\n", " Also, "]).join(texts), gold, first.folds)
             )
     return made
 

@@ -26,8 +26,9 @@ from skillgraph.runs.retrieval import hide_gold, term_recall
 
 LEAD_RIDGE, RIDGE = 0.0007, 0.0005
 # The share of real tasks that each gate may turn away, on small libraries and on a large one.
-MISSED = {"talk": (0.02, 0.008), "cover": (0.04, 0.012)}
-THRESHOLD = 0.08
+MISSED = {"talk": (0.012, 0.006), "cover": (0.025, 0.008)}
+THRESHOLD = 0.04  # low, because a skill near it wins only the room that surer ones leave
+PARTNER_BOOST = 3
 COMPATIBLE_PRECISION = 0.85
 
 
@@ -94,13 +95,20 @@ def fit_next(cases, planner):
     partners, needs = [], []
     for case, weight in zip(cases, weights([case.example for case in cases]), strict=True):
         logits, is_gold = planner.logits(case.candidates), case.is_gold
-        given, order = features.NextFeatures(case.candidates, logits), np.argsort(-logits).tolist()
+        given, order = (
+            features.NextFeatures(case.candidates, logits, planner.lead["walk"]),
+            np.argsort(-logits).tolist(),
+        )
         path = [order[0], *(i for i in order[1:] if is_gold[i])]
         for step in range(1, len(path) + 1):
             taken, share = path[:step], weight / len(path) ** 0.5 / 5
             if case.example.source != "joined":
+                # The other files label one skill a task, so they understate how often a second one helps.
+                boost = PARTNER_BOOST if case.example.source == "skillsbench" else 1
                 rest = np.setdiff1d(order, taken)
-                partners.append((given.partners(taken)[rest], is_gold[rest], np.full(len(rest), share)))
+                partners.append(
+                    (given.partners(taken)[rest], is_gold[rest], np.full(len(rest), share * boost))
+                )
             if len(given.champions) > 1:
                 new = ~np.isin(given.champions, taken)
                 needs.append(
@@ -151,7 +159,9 @@ def fit(cases):
         name: open_at_zero(fit_gate(cases, planner, names, against), name, planner, cases)
         for name, names, against in [("talk", features.TALK, "talk"), ("cover", features.COVER, "absent")]
     }
-    planner = replace(planner, **fit_next(real, planner), **gates)
+    planner = replace(
+        planner, **fit_next([case for case in cases if case.kind == "covered"], planner), **gates
+    )
     plans = [(case, planner.plan(case.candidates)) for case in real if case.example.source != "joined"]
     # The compatible tier reaches down as far as its leaders are still right often enough.
     leaders = sorted(
@@ -170,13 +180,13 @@ def gather(data, engine, library_encoder, options):
         find = Engine(library, engine.encoder, options).candidates
         return [Case(each, find(each.text), kind, name) for kind, listed in kinds.items() for each in listed]
 
-    found = cases(snapshot, "whole", covered=examples + joined(examples), talk=talk)
+    found = cases(snapshot, "whole", covered=examples + joined(examples, 250), talk=talk)
     for gold in sorted({each.gold for each in examples}):
         found += cases(
             hide_gold(snapshot, gold), "whole", absent=[each for each in examples if each.gold == gold][:3]
         )
     for library, covered, absent, chat in small_libraries(snapshot, library_encoder, examples, talk):
-        found += cases(library, "small", covered=covered, absent=absent, talk=chat)
+        found += cases(library, "small", covered=covered + joined(covered, 6), absent=absent, talk=chat)
     library, covered, absent = intents(data, library_encoder)
     return found + cases(library, "intents", covered=covered, absent=absent)
 
@@ -201,7 +211,7 @@ def cross_validate(cases, planners, engine, options):
             )
             if example.terms:
                 measures["terms"] = term_recall(example.terms, context.text)
-        source = example.source if case.library == "whole" else "all"
+        source = example.source if case.library == "whole" or example.source == "joined" else "all"
         for name, value in measures.items():
             rows.setdefault((case.library, case.kind, source), {}).setdefault(name, []).append(value)
     means = {key: {name: np.mean(values) for name, values in row.items()} for key, row in rows.items()}

@@ -13,7 +13,7 @@ from skillgraph.api.folder_source import FolderSource
 from skillgraph.api.workspace import Workspace
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.result import Context
-from skillgraph.errors import InputError, NotFoundError, SkillGraphError
+from skillgraph.errors import NotFoundError, SkillGraphError
 from skillgraph.formats.folders import check_folder
 from skillgraph.formats.tasks import Task, check_task, read_tasks
 from skillgraph.graph.skill import Problem
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from skillgraph.api.queries import Queries
     from skillgraph.api.server import Server
     from skillgraph.api.usage import Usage
+
+__all__ = ["Context", "Listing", "SkillGraph", "SkillInfo", "Status"]
 
 _REFRESH_SECONDS = 1.0
 _ALWAYS_SCANNED = 100  # skills; a larger folder is scanned once a second, and the served skills each time
@@ -80,8 +82,7 @@ class SkillGraph:
     @property
     def problems(self) -> list[Problem]:
         """What could not be read in the folders when they were last scanned."""
-        source = self.workspace.source
-        return source.problems if isinstance(source, FolderSource) else []
+        return self.workspace.problems
 
     def context(
         self,
@@ -126,21 +127,10 @@ class SkillGraph:
         domain: str | None,
         sent: Mapping[str, str] | None,
     ) -> Context:
-        if not len(engine.snapshot):
-            raise InputError(self._why_empty())
-        context = engine.context(task, self.settings.budget if budget is None else budget, domain, sent)
+        self.workspace.check_stocked(engine.snapshot)
+        context = engine.context(task, self.workspace.budget(budget), domain, sent)
         notices = self._notices()
         return replace(context, fallbacks=(*notices, *context.fallbacks)) if notices else context
-
-    def _why_empty(self) -> str:
-        if not self.workspace.folders:
-            return (
-                "The graph holds no skills. Run `skillgraph import DIR`, or read a folder with --skills DIR."
-            )
-        folders = ", ".join(map(str, self.workspace.folders))
-        if self.problems:
-            return f"No skill in {folders} could be read. {self.problems[0].path}: {self.problems[0].message}"
-        return f"There are no skills in {folders}. Each skill is a folder with a SKILL.md in it."
 
     def skills(self) -> Listing:
         """Every skill, by id, and what could not be read. Folders are listed without loading a model."""

@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from skillgraph.api.folder_source import FolderSource
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.roles import Roles
 from skillgraph.errors import InputError
+from skillgraph.graph.skill import Problem
 from skillgraph.index.embeddings import CachedEncoder
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.models.encoders import Encoder, load_encoder
@@ -64,8 +66,6 @@ class Workspace:
     @cached_property
     def source(self) -> Source:
         if self.folders:
-            from skillgraph.api.folder_source import FolderSource
-
             return FolderSource(self.settings, self.encoder, self.folders)
         from skillgraph.api.graph_source import GraphSource
 
@@ -90,6 +90,24 @@ class Workspace:
                 self._engine = Engine(snapshot, self.task_encoder, roles=roles)
             self._checked = time.monotonic()
             return self._engine
+
+    @property
+    def problems(self) -> list[Problem]:
+        return self.source.problems if isinstance(self.source, FolderSource) else []
+
+    def budget(self, given: int | None) -> int:
+        return self.settings.budget if given is None else given
+
+    def check_stocked(self, snapshot: Snapshot) -> None:
+        """An empty library is a mistake, and must not pass for a task that needs no skill."""
+        if len(snapshot):
+            return
+        if not self.folders:
+            raise InputError("The graph holds no skills. Run `skillgraph import DIR`, or pass --skills DIR.")
+        folders = ", ".join(map(str, self.folders))
+        for path, message in self.problems:
+            raise InputError(f"No skill in {folders} could be read. {path}: {message}")
+        raise InputError(f"There are no skills in {folders}. Each skill is a folder with a SKILL.md in it.")
 
     def snapshot(self) -> Snapshot:
         return self.engine().snapshot

@@ -43,3 +43,10 @@ def emit(value: Any, as_json: bool, text: str | Callable[[], str] = "") -> None:
 
 def warn(text: str) -> None:
     print(f"skillgraph: {text}", file=sys.stderr)
+
+
+def warn_of_problems(graph: "SkillGraph", most: int = 5) -> None:
+    for path, message in graph.problems[:most]:
+        warn(f"{path}: {message}")
+    if len(graph.problems) > most:
+        warn(f"{len(graph.problems) - most} more problems; `skillgraph list --skills DIR` names them all.")

@@ -6,12 +6,10 @@ from typing import Annotated
 
 import typer
 
-from skillgraph.cli.common import At, Budget, Domain, Json, Skills, emit, open_graph, warn
+from skillgraph.cli.common import At, Budget, Domain, Json, Skills, emit, open_graph, warn, warn_of_problems
 from skillgraph.errors import InputError
 
 app = typer.Typer()
-
-_PROBLEMS_SHOWN = 5
 
 
 @app.command()
@@ -40,12 +38,7 @@ def context(
         results = (
             graph.contexts(tasks, budget, domain) if tasks else [graph.context(task or "", budget, domain)]
         )
-        for path, message in graph.problems[:_PROBLEMS_SHOWN]:
-            warn(f"{path}: {message}")
-        if len(graph.problems) > _PROBLEMS_SHOWN:
-            warn(
-                f"{len(graph.problems) - _PROBLEMS_SHOWN} more problems; `skillgraph list --skills DIR` names all."
-            )
+        warn_of_problems(graph)
         for number, result in enumerate(results, 1):
             for fallback in result.fallbacks:
                 warn(fallback)

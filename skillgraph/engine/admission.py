@@ -8,7 +8,7 @@ import numpy as np
 from skillgraph.engine.candidates import Candidates
 from skillgraph.engine.options import Options
 from skillgraph.engine.planner import Plan
-from skillgraph.engine.result import SkillChoice, Tier
+from skillgraph.engine.result import LIKELY, SkillChoice, Tier
 from skillgraph.graph.registry import VerifierRule
 from skillgraph.index import links
 
@@ -54,7 +54,8 @@ class _Admission:
         """For each candidate that an admitted skill needs and that is not in yet, that skill."""
         lateral = self.candidates.lateral
         edges = lateral[lateral["kind"] == links.NEEDS][["source", "target"]].tolist()
-        found = {target: i for i in reversed(self.taken) for source, target in edges if source == i}
+        likely = [i for i in self.taken if i == self.taken[0] or self.plan.scores[i] >= LIKELY]
+        found = {target: i for i in reversed(likely) for source, target in edges if source == i}
         wanted = sorted(found.keys() - set(self.taken), key=lambda i: (self.taken.index(found[i]), i))
         return {i: found[i] for i in wanted[:_PREREQUISITES]}
 
@@ -74,18 +75,22 @@ def admit(
             is_in, reasons[i] = not refusal, refusal or f"at or above the threshold of {plan.threshold:.2f}"
         if is_in:
             admission.taken.append(i)
-    if plan.companions and options.walk and options.top_k is None:
-        for i, needer in admission.prerequisites().items():
-            if candidates.ids[i] not in rules:
-                admission.taken.append(i)
-                reasons[i] = f"a prerequisite of {candidates.ids[needer]}"
+    needers = admission.prerequisites() if plan.companions and options.walk and options.top_k is None else {}
+    needed_by = {i: candidates.ids[needer] for i, needer in needers.items() if candidates.ids[i] not in rules}
+    admission.taken += needed_by
+    reasons |= {i: f"a prerequisite of {needer}" for i, needer in needed_by.items()}
 
     def choice(i: int) -> SkillChoice:
         score = float(plan.scores[i])
         tier: Tier = "compatible" if score >= plan.compatible else "partial"
         evidence = {name: round(float(signal[i]), 3) for name, signal in candidates.signals.items()}
         return SkillChoice(
-            candidates.ids[i], score, tier if i in admission.taken else "mismatched", reasons[i], evidence
+            candidates.ids[i],
+            score,
+            tier if i in admission.taken else "mismatched",
+            reasons[i],
+            evidence,
+            needed_by.get(i),
         )
 
     return [(i, choice(i)) for rank, i in enumerate(order) if rank < RANKED or i in admission.taken]

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from skillgraph.engine.block import Block
 from skillgraph.engine.layout import SEPARATOR, Layout
 from skillgraph.engine.options import Options
-from skillgraph.engine.pack import Block, pack, pack_in_order
+from skillgraph.engine.pack import pack, pack_in_order
 from skillgraph.engine.relevance import Admitted
 from skillgraph.engine.result import Context, UnitChoice
 from skillgraph.engine.roles import Request, Roles
@@ -33,7 +34,10 @@ class Composer:
         if self.roles.renderer and len(used) > 1:
             descriptions = self.roles.renderer.render(self.request, [block.skill.tree for block in used])
             used = self._pack(
-                [_with(block, description=text) for block, text in zip(used, descriptions, strict=True)]
+                [
+                    block.again(replace(block.layout, description=text))
+                    for block, text in zip(used, descriptions, strict=True)
+                ]
             )
             blocks = [*used, *(block for block in blocks if not block.is_open)]
         if sent:
@@ -78,14 +82,17 @@ class Composer:
             if text:
                 rewritten[i][position] = text
         return self._pack(
-            [_with(block, rewritten=each) for block, each in zip(blocks, rewritten, strict=True)]
+            [
+                block.again(replace(block.layout, rewritten=each))
+                for block, each in zip(blocks, rewritten, strict=True)
+            ]
         )
 
     def _pack(self, blocks: list[Block]) -> list[Block]:
         # Some room is held back to name what is left out, unless all of it fits.
         fits = sum(block.skill.size(0) for block in blocks) < self.budget
         room = self.budget - (0 if fits else min(self.budget // 40, _TITLES * len(blocks)))
-        (pack if self.options.drill_down else pack_in_order)(blocks, self.snapshot.idf, room)
+        (pack if self.options.drill_down else pack_in_order)(blocks, room)
         return blocks
 
     def _text(self, blocks: list[Block]) -> str:
@@ -94,12 +101,6 @@ class Composer:
             spare = self.budget - len(SEPARATOR.join(texts))
             texts[i] = block.layout.render(block.kept, min(_TITLES, spare // (len(blocks) - i)))
         return SEPARATOR.join(texts)
-
-
-def _with(block: Block, **changes: object) -> Block:
-    """The block with another layout, not yet packed."""
-    layout = replace(block.layout, **changes)  # type: ignore[arg-type]
-    return Block(block.skill, block.routing, layout, block.required, block.budget)
 
 
 def _marks(block: Block) -> dict[int, tuple[str, str]]:

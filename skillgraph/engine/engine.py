@@ -138,5 +138,5 @@ class Engine:
         return replace(
             context,
             candidates=tuple(choice for _, choice in choices),
-            gate=f"{state}: the chance that a skill applies is {plan.chance:.2f}, and the floor is {plan.floor:.2f}",
+            gate=f"{state}: the confidence that a skill applies is {plan.chance:.2f}, and the floor is {plan.floor:.2f}",
         )

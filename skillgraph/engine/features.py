@@ -5,15 +5,16 @@ import numpy as np
 from skillgraph.engine.candidates import Candidates
 from skillgraph.engine.seeds import piece_fit
 from skillgraph.index import links
+from skillgraph.index.probes import SMALL_TALK
 from skillgraph.index.segment import Floats
 
 # These are divided by the task's best. The rest are shares already.
 _RELATIVE = ("bm25", "tfidf", "dense", "dense_piece", "opening", "unit", "phrase", "summary_phrase", "walk")
 LEAD = (*_RELATIVE, "name_said", "description_said")
-PARTNER = ("bias", "behind", "chance", "gain", "new_terms", "alike", "linked", "said", "terms")
+PARTNER = ("bias", "behind", "chance", "terms", "linked")
 NEED = ("bias", "behind", "gain", "dense", "served", "margin", "alike", "said", "pieces")
-TALK = ("bias", "talk", "dense", "terms", "covered", "size")
-COVER = ("bias", "dense", "dense_piece", "tfidf", "covered", "said", "name", "margin", "terms", "size")
+TALK = ("bias", "talk", "work", "dense", "terms", "topical", "size")
+COVER = ("bias", "dense", "dense_piece", "covered", "said", "margin", "size")
 
 
 def lead_features(candidates: Candidates) -> Floats:
@@ -27,12 +28,16 @@ def lead_features(candidates: Candidates) -> Floats:
 class NextFeatures:
     """Whether a skill should join those already taken: as a partner on the whole task, or for a piece of it."""
 
-    def __init__(self, candidates: Candidates, logits: Floats) -> None:
-        query = candidates.query
+    def __init__(self, candidates: Candidates, logits: Floats, walk_weight: float) -> None:
         self._candidates = candidates
         self._behind = np.maximum(logits - logits.max(), -12.0)
-        self._chance = _softmax(self._behind)
-        self._asked = query.weights / max(float(query.weights.sum()), 1e-9)
+        # The walk sets rivals apart, which is right for the first place and wrong for partners.
+        flat = logits - walk_weight * lead_features(candidates)[:, LEAD.index("walk")]
+        length = np.log1p(min(len(candidates.query.sequence), 100))
+        self._partners = np.ones((len(logits), len(PARTNER)))
+        self._partners[:, 1:4] = np.array(
+            [(flat - flat.max()) / 4, _softmax(logits), np.full(len(flat), length)]
+        ).T
         self._links = np.zeros((len(logits), len(logits)))
         lateral = candidates.lateral[candidates.lateral["kind"] != links.SIMILAR]
         self._links[lateral["source"], lateral["target"]] = lateral["weight"]
@@ -42,19 +47,9 @@ class NextFeatures:
 
     def partners(self, taken: list[int]) -> Floats:
         """(candidates, PARTNER)."""
-        candidates, use, ones = self._candidates, self._candidates.matches.use, np.ones(len(self._chance))
-        columns = [
-            ones,
-            self._behind / 4,
-            self._chance,
-            np.maximum(self._fit - self._fit[taken].max(axis=0), 0).max(axis=1) * 3,
-            np.maximum(use - use[taken].max(axis=0), 0) @ self._asked * 5,
-            (candidates.vectors @ candidates.vectors[taken].T).max(axis=1),
-            self._links[taken].max(axis=0),
-            candidates.signals["description_said"] * 2,
-            ones * np.log1p(min(len(candidates.query.sequence), 100)),
-        ]
-        return np.array(columns).T
+        table = self._partners.copy()
+        table[:, -1] = self._links[taken].max(axis=0)
+        return table
 
     def needs(self, taken: list[int]) -> Floats:
         """(pieces, NEED), each row for that piece's champion."""
@@ -85,17 +80,18 @@ def gate_features(candidates: Candidates, logits: Floats) -> dict[str, float]:
     leader = int(logits.argmax())
     # A term that no skill holds is as rare as can be, and is not covered.
     unknown = (query.sequence < 0).sum() * np.log1p(len(snapshot.ids))
+    probes = snapshot.calibrated(snapshot.segments[0].probes @ query.vector)
     return {
         "bias": 1.0,
-        "talk": 4 * float(snapshot.calibrated(snapshot.segments[0].probes @ query.vector).max()),
+        "talk": 4 * float(probes[: len(SMALL_TALK)].max()),
+        "work": 4 * float(probes[len(SMALL_TALK) :].max()),
         "dense": 4 * float(signals["dense"][leader] + signals["dense"].max()) / 2,
         "dense_piece": 4 * float(signals["dense_piece"][leader]),
-        "tfidf": 4 * float(np.sqrt(signals["tfidf"][leader])),
         "covered": 3
         * float(candidates.matches.use[leader] @ query.weights / (query.weights.sum() + unknown + 2)),
         "said": 3 * float(signals["description_said"][leader]),
-        "name": float(signals["name_said"][leader]),
         "margin": float(_softmax(logits).max()),
+        "topical": float(np.log1p(snapshot.topicality(query.terms) @ query.idf)),
         "terms": float(np.log1p(min(len(query.sequence), 100))),
         "size": float(np.log10(np.clip(len(snapshot), 5, 10_000))),
     }

@@ -20,6 +20,7 @@ from skillgraph.engine.planner import Plan
 from skillgraph.index.segment import Floats
 
 _MOST = 6
+_NEED_FROM = 0.15  # every piece has some best skill; under this chance it does not count
 
 
 def sigmoid(logits: Floats | float) -> Floats:
@@ -53,15 +54,14 @@ class GeneralPlanner:
     def _chances(self, inputs: features.NextFeatures, taken: list[int]) -> Floats:
         chances = sigmoid(_apply(self.partner, features.PARTNER, inputs.partners(taken)))
         if len(inputs.champions) > 1:
-            np.maximum.at(
-                chances, inputs.champions, sigmoid(_apply(self.need, features.NEED, inputs.needs(taken)))
-            )
+            needs = sigmoid(_apply(self.need, features.NEED, inputs.needs(taken)))
+            np.maximum.at(chances, inputs.champions, needs * (needs >= _NEED_FROM))
         chances[taken] = 0
         return chances
 
     def plan(self, candidates: Candidates) -> Plan:
         logits = self.logits(candidates)
-        inputs = features.NextFeatures(candidates, logits)
+        inputs = features.NextFeatures(candidates, logits, self.lead["walk"])
         taken, steps = [int(logits.argmax())], [max(1 / np.exp(logits - logits.max()).sum(), self.threshold)]
         scores = self._chances(inputs, taken)
         while scores.max() >= self.threshold and len(taken) < _MOST:

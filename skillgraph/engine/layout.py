@@ -50,10 +50,18 @@ class Layout:
         return self.folder if self.folder and os.path.isdir(self.folder) else None
 
     def text(self, position: int) -> str:
-        if position not in self.rewritten:
-            return own_text(self.tree, position)
-        original = self._source(self.tree.units[position].file, self.tree.units[position].id)
-        return f"{self.rewritten[position].strip()}\n[Rewritten for this task. The original: {original}]\n\n"
+        """A unit as it is shown, ending in a line break."""
+        if position in self.rewritten:
+            original = self._source(self.tree.units[position].file, self.tree.units[position].id)
+            return (
+                f"{self.rewritten[position].strip()}\n[Rewritten for this task. The original: {original}]\n\n"
+            )
+        text = own_text(self.tree, position)
+        return text if text.endswith("\n") or not text else text + "\n"
+
+    def marks_gap(self, position: int) -> bool:
+        """Whether to mark a jump to this unit. A heading shows one by itself."""
+        return position > 1 and self.tree.units[position].kind not in ("section", "file", "script")
 
     @cached_property
     def header(self) -> str:
@@ -82,16 +90,14 @@ class Layout:
 
     def render(self, kept: Collection[int], room: int = 200) -> str:
         """The block for the positions in `kept`. The titles of what is left out take `room` characters at most."""
-        units, parts, last = self.tree.units, [self.header], 0
+        parts, last = [self.header], 0
         for position in sorted(kept):
-            # A heading shows a jump by itself. Inside a section, the reader has to be told.
-            if position > last + 1 and units[position].kind not in ("section", "file", "script"):
+            if position > last + 1 and self.marks_gap(position):
                 parts.append(GAP)
-            text = self.text(position)
-            parts.append(text if text.endswith("\n") or not text else text + "\n")
+            parts.append(self.text(position))
             last = self.tree.subtree(position)[-1] if position in self.rewritten else position
         hidden = {p for root in self.rewritten if root in kept for p in self.tree.subtree(root)}
-        missing = [p for p in range(1, self.main_units) if p not in kept and p not in hidden]
+        missing = [p for p in range(self.main_units) if p not in kept and p not in hidden]
         rest = self.rest_note(self._titles(missing, room)) if missing else ""
         return "".join(parts).rstrip() + rest + self.files_note
 

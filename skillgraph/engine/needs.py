@@ -35,6 +35,7 @@ class Needs:
     local: list[tuple[int, ...]]
     essential: list[int]
     acts: list[bool]
+    intro_warns: bool
 
 
 @lru_cache(maxsize=256)
@@ -62,7 +63,12 @@ def needs(tree: Tree) -> Needs:
     essential = [
         p for p, unit in enumerate(units) if unit.kind == "section" and _ESSENTIAL_TITLE.fullmatch(unit.title)
     ]
-    return Needs(local, essential, [unit.kind in ("step", "code") for unit in units])
+    return Needs(
+        local,
+        essential,
+        [unit.kind in ("step", "code") for unit in units],
+        bool(_WARNING.search(units[0].text, tree.body)),
+    )
 
 
 def _sets_up(text: str) -> bool:

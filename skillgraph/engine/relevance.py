@@ -22,6 +22,8 @@ class Admitted:
     tree: Tree
     relevance: list[float]
     sizes: list[int]
+    code: list[int]  # as `sizes`, counting only units that hold code
+    rarity: dict[int, float]  # by term id
     tokens: list[int]
     tokens_at: list[int]
 
@@ -29,8 +31,8 @@ class Admitted:
         """Characters in a subtree."""
         return self.sizes[self.tree.subtree(position).stop] - self.sizes[position]
 
-    def terms(self, span: range) -> set[int]:
-        return set(self.tokens[self.tokens_at[span.start] : self.tokens_at[span.stop]])
+    def terms(self, start: int, stop: int) -> set[int]:
+        return set(self.tokens[self.tokens_at[start] : self.tokens_at[stop]])
 
 
 def weigh(candidates: Candidates, index: int, choice: SkillChoice, share: float) -> Admitted:
@@ -40,12 +42,15 @@ def weigh(candidates: Candidates, index: int, choice: SkillChoice, share: float)
     unit, section = matches.unit[spans], matches.section[matches.heading[spans]]
     relevance = 0.4 * unit / max(unit.max(), 1e-9) + 0.6 * section / max(section.max(), 1e-9)
     cuts = matches.tokens_at[spans.start : spans.stop + 1]
+    tokens = matches.tokens[cuts[0] : cuts[-1]]
     return Admitted(
         choice=choice,
         share=share,
         tree=tree,
         relevance=relevance.tolist(),
         sizes=list(accumulate((len(unit.text) for unit in tree.units), initial=0)),
-        tokens=matches.tokens[cuts[0] : cuts[-1]].tolist(),
+        code=list(accumulate((len(unit.text) * ("```" in unit.text) for unit in tree.units), initial=0)),
+        rarity=dict(zip(tokens.tolist(), candidates.snapshot.idf[tokens].tolist(), strict=True)),
+        tokens=tokens.tolist(),
         tokens_at=(cuts - cuts[0]).tolist(),
     )

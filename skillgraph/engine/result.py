@@ -6,6 +6,7 @@ from typing import Any, Literal
 from skillgraph.graph.registry import Action
 
 Tier = Literal["compatible", "partial", "mismatched"]
+LIKELY = 0.3
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,12 @@ class SkillChoice:
     tier: Tier
     reason: str = ""
     evidence: dict[str, float] = field(default_factory=dict)
+    needed_by: str | None = None  # the skill that it came in as a prerequisite of
+
+    @property
+    def is_likely(self) -> bool:
+        """Whether the skill is sure of a place. Others get only the room that their text earns."""
+        return self.score >= LIKELY or self.needed_by is not None
 
 
 @dataclass(frozen=True)

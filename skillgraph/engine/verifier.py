@@ -8,7 +8,10 @@ from skillgraph.graph.registry import Registry, VerifierRule
 
 Routing = dict[int, Verdict]  # by position, for the visited units of one skill
 
-P = dict(whole=800, steps=2000, skip=0.04, side=0.5)
+# Characters up to which a subtree is judged as one. A list of steps misleads when it has gaps.
+_WHOLE, _WHOLE_LIST = 600, 2_000
+# The relevance that a section needs: in a likely skill, in a doubtful one, and in a file beside SKILL.md.
+_NEEDED, _NEEDED_DOUBTFUL, _NEEDED_BESIDE = 0.06, 0.2, 0.5
 
 
 def route(
@@ -77,11 +80,13 @@ def _visit(skill: Admitted, position: int, budget: int) -> Visit:
     """The local verifier's verdict. It never rewrites."""
     tree = skill.tree
     unit, most = tree.units[position], max(skill.relevance[position : tree.subtree(position).stop])
-    beside = unit.file != tree.units[0].file
-    whole = min(P["steps"] if unit.kind == "list" else P["whole"], budget / 3)
+    needed = _NEEDED if skill.choice.is_likely or skill.share > 0.5 else _NEEDED_DOUBTFUL
+    if unit.file != tree.units[0].file:
+        needed = _NEEDED_BESIDE
+    whole = min(_WHOLE_LIST if unit.kind == "list" else _WHOLE, budget / 3)
     if unit.kind == "script":
         verdict = Verdict("skip", "a script is run, not read")
-    elif position and most < (P["side"] if beside else P["skip"]) and _skippable(skill, position):
+    elif position and most < needed and _skippable(skill, position):
         verdict = Verdict("skip", f"relevance {most:.2f} is too low")
     elif not tree.below[position] or (position and skill.size(position) <= whole):
         verdict = Verdict("accept", f"relevance {most:.2f}")

@@ -96,7 +96,7 @@ def rescan(entry: Entry) -> Entry | None:
 
 def read(entry: Entry) -> Skill:
     """One skill's files, unparsed. Raises OSError."""
-    return Skill(entry.id, {path: _read(os.path.join(entry.folder, path)) for path in entry.paths})
+    return Skill(entry.id, {path: read_file(os.path.join(entry.folder, path)) for path in entry.paths})
 
 
 def load(entry: Entry) -> Loaded:
@@ -112,9 +112,12 @@ def load(entry: Entry) -> Loaded:
     return Loaded(skill, tree, [Problem(main, warning) for warning in tree.warnings])
 
 
-def _read(path: str) -> File:
+def read_file(path: str) -> File:
     with open(path, "rb") as file:
         return File(file.read(), bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR))
+
+
+_read = read_file
 
 
 def _unreadable(error: OSError) -> str:

@@ -11,7 +11,7 @@ from scipy.sparse import csc_array, csr_array
 from skillgraph.graph.units import Tree
 from skillgraph.index import links
 from skillgraph.index.embeddings import embed
-from skillgraph.index.probes import SMALL_TALK
+from skillgraph.index.probes import SMALL_TALK, WORK
 from skillgraph.index.segment import MENTION, Ints, Segment, dump_tree, find, rarity
 from skillgraph.index.terms import keys, term, words
 from skillgraph.models.encoders import Encoder, Vectors
@@ -74,7 +74,7 @@ def build_segment(
         trees=np.frombuffer(blob, np.uint8),
         trees_at=np.array(trees_at),
         vectors=vectors,
-        probes=base.probes if base else encoder.encode(SMALL_TALK) if labels else vectors,
+        probes=base.probes if base else encoder.encode(SMALL_TALK + WORK) if labels else vectors,
         vocabulary=vocabulary,
         tokens=term_ids,
         tokens_at=starts,

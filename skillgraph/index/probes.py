@@ -1,8 +1,7 @@
 """Fixed sentences that are embedded with every library, to read any encoder's cosines against.
 
-They are things that people say to an assistant which call for no skill. A task that is nearer to one
-of them than to any skill is likely small talk. And since most are unrelated to each other, their
-cosines show what "unrelated" looks like to the encoder.
+A task that is nearer to the small talk than to the work or to any skill likely calls for none. And since
+most of the sentences are unrelated, their cosines show what "unrelated" looks like to the encoder.
 """
 
 SMALL_TALK = (
@@ -34,4 +33,35 @@ SMALL_TALK = (
     "I'm bored and a bit tired.",
     "Lovely weather we're having.",
     "Have a good weekend!",
+    "What questions is this AI able to answer?",
+    "Am I talking to a bot?",
+    "Do you know any funny jokes about animals?",
+    "Share a fun fact about a city.",
+    "Why are we here, do you think?",
+    "When is your birthday?",
+    "Do you have any hobbies?",
+    "How is your day going?",
+    "See you!",
+    "You've been a great help.",
+    "Do you have a name?",
+    "Are you happy?",
+)
+
+WORK = (
+    "The build fails with an error; find out why and fix it.",
+    "Write a script that converts these files.",
+    "Add tests for this function.",
+    "Install it, set it up and configure it.",
+    "Deploy the service to the server.",
+    "Why is this so slow? Make it faster.",
+    "Analyse this data and plot the results.",
+    "Draft a document for the customer.",
+    "Review this and suggest changes.",
+    "Which option or tool should I use for this project?",
+    "Make a plan for the launch.",
+    "Create an image for our website.",
+    "Find the records and put them in a list.",
+    "Does this comply with the regulations?",
+    "Calculate how many we need.",
+    "Change the setting and restart it.",
 )

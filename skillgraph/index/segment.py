@@ -43,7 +43,7 @@ class Segment:
     trees: NDArray[np.uint8]  # JSON, one tree after another
     trees_at: Ints
     vectors: NDArray[np.float32]
-    probes: NDArray[np.float32]  # the vectors of probes.SMALL_TALK
+    probes: NDArray[np.float32]  # the vectors of probes.SMALL_TALK and then probes.WORK
     vocabulary: NDArray[np.uint64]  # sorted keys of the terms that the base lacks
     tokens: Ints
     tokens_at: Ints  # by span

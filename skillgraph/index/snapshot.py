@@ -154,6 +154,14 @@ class Snapshot:
     def idf(self) -> Floats:
         return rarity(self.frequency, len(self.ids))
 
+    def topicality(self, terms: Ints) -> Floats:
+        """For each term, the share of the skills that hold it which hold it in their summary."""
+        summaries = self.segments[0].summary_at
+        known = np.minimum(terms, len(summaries) - 2)
+        return np.where(known == terms, summaries[known + 1] - summaries[known], 0) / (
+            self.frequency[terms] + 3
+        )
+
     def match(self, score: str, terms: Ints, weights: Floats) -> Floats:
         """By row, Σ weights · postings[score][terms]. `weights` may have a column for each of several queries."""
         parts = []

@@ -10,6 +10,7 @@ import numpy as np
 
 from skillgraph.engine.engine import Engine
 from skillgraph.formats.tasks import Task
+from skillgraph.index.segment import Floats
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.progress import track
 from skillgraph.runs.flat import FlatBaselines, Method
@@ -21,6 +22,7 @@ _COPY_COSINE = 0.75
 
 class Answer(NamedTuple):
     ranking: list[str]
+    shown: list[str]  # the skills that have any part in `text`
     text: str
     spent: dict[str, float]
     fallbacks: int = 0
@@ -76,7 +78,13 @@ def engine_arm(engine: Engine, budget: int, domain: str | None, without_gold: bo
                 hide_gold(engine.snapshot, task.gold or ()), engine.encoder, engine.options, engine.roles
             )
         context = used.context(task.text, budget, domain)
-        return Answer(context.ranking, context.text, context.spent, len(context.fallbacks))
+        return Answer(
+            context.ranking,
+            [skill.id for skill in context.skills],
+            context.text,
+            context.spent,
+            len(context.fallbacks),
+        )
 
     return answer
 
@@ -87,7 +95,10 @@ def flat_arm(flat: FlatBaselines, snapshot: Snapshot, method: Method, budget: in
 
     def answer(task: Task) -> Answer:
         ranking = flat.rank(task.text, method, FLAT_SKILLS)
-        return Answer(ranking, "\n\n".join(snapshot.tree(id).text() for id in ranking)[:budget], {})
+        texts = [snapshot.tree(id).text() for id in ranking]
+        starts = np.cumsum([0, *(len(text) + 2 for text in texts)])
+        shown = [id for id, start in zip(ranking, starts, strict=False) if budget is None or start < budget]
+        return Answer(ranking, shown, "\n\n".join(texts)[:budget], {})
 
     return answer
 
@@ -116,6 +127,7 @@ def _measures(task: Task, arm: Arm) -> dict[str, float]:
     if task.gold:
         measures["hit_at_1"] = float(any(id in task.gold for id in answer.ranking[:1]))
         measures["recall_at_5"] = float(np.mean([id in answer.ranking[:5] for id in task.gold]))
+        measures["gold_shown"] = float(np.mean([id in answer.shown for id in task.gold]))
     if task.terms:
         measures["term_recall"] = term_recall(task.terms, answer.text)
     return measures
@@ -123,12 +135,12 @@ def _measures(task: Task, arm: Arm) -> dict[str, float]:
 
 def _estimate(groups: list[list[float]]) -> Estimate:
     rng = np.random.default_rng(0)
-    resampled = np.mean(
-        [
-            [rng.choice(group, len(group)).mean() for _ in range(_RESAMPLES)]
-            for group in map(np.array, groups)
-        ],
-        axis=0,
-    )
+    resampled = np.mean([_resampled_means(rng, np.array(group)) for group in groups], axis=0)
     low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
     return Estimate(float(np.mean([np.mean(group) for group in groups])), low, high, sum(map(len, groups)))
+
+
+def _resampled_means(rng: np.random.Generator, values: Floats) -> Floats:
+    """Drawn a hundred at a time, so that memory follows the number of tasks."""
+    draws = (rng.choice(values, (100, len(values))).mean(axis=1) for _ in range(_RESAMPLES // 100))
+    return np.concatenate(list(draws))
