@@ -56,5 +56,5 @@ class Conversation:
     def _begin(self, prompt: str) -> str:
         half = _KEPT_CHARS // 2
         self._prompts = [prompt if len(prompt) <= _KEPT_CHARS else f"{prompt[:half]}\n{prompt[-half:]}"]
-        self._task = self._prompts[0]
+        self._task = prompt
         return prompt

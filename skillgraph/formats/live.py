@@ -22,35 +22,28 @@ class ScopeScanner:
         self._names: dict[str, tuple[str, str]] = {}
 
     def scan(self) -> folders.Scan:
-        found = folders.Scan()
-        taken: set[str] = set()  # the ids, names and real folders of the roots so far
-        for root in self._scope.roots:
+        found, scope = folders.Scan(), self._scope
+        by_name = scope.by_name and len(scope.roots) > 1
+        taken: set[tuple[str, str]] = set()  # the ids, real folders and names of the roots so far
+        for root in scope.roots:
             part = folders.scan([root.path])
             found.problems += part.problems
             found.watched |= part.watched
             claimed = set()
-            for id, entry in part.entries.items():
-                if _SET_ASIDE.search(id):
-                    continue
+            for short, entry in part.entries.items():
+                id = root.prefix + short
                 real = os.path.realpath(entry.folder) if os.path.islink(entry.folder) else entry.folder
-                named = self._scope.by_name or self._scope.off_names
-                name = root.prefix + self._name(entry) if named else ""
-                marks = {
-                    f"id {root.prefix}{id}",
-                    f"at {real}",
-                    *([f"name {name}"] if self._scope.by_name else []),
-                }
-                if not marks & taken and not self._is_off(root, id, name, entry):
-                    found.entries[root.prefix + id] = (
-                        replace(entry, id=root.prefix + id) if root.prefix else entry
-                    )
-                claimed |= marks
+                name = root.prefix + self._name(entry) if by_name or scope.off_names else id
+                marks = {("id", id), ("folder", real), ("name", name if by_name else id)}
+                if not (marks & taken or _SET_ASIDE.search(short) or self._is_off(root, short, name, entry)):
+                    found.entries[id] = replace(entry, id=id) if root.prefix else entry
+                    claimed |= marks
             taken |= claimed
         return found
 
     def _is_off(self, root: Root, id: str, name: str, entry: folders.Entry) -> bool:
         names = (root.prefix + id, root.prefix + id.rpartition("/")[2], name)
-        if any(self._off.match(each.lower()) for each in names if each):
+        if any(self._off.match(each.lower()) for each in names):
             return True
         if not self._scope.off_folders:
             return False

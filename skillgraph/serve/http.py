@@ -42,11 +42,11 @@ def create_app(graph: SkillGraph) -> ASGIApp:
     @app.post("/context", response_model=schemas.ContextReply, operation_id="context")
     async def context(request: schemas.ContextRequest) -> Response:
         """The text that an agent should read for a task."""
-        reply = await workers.run(served, graph, request.task, request.budget, request.domain)
-        metrics.chars.observe(len(reply["text"]))
-        if reply["fallbacks"]:
+        result, id = await workers.run(served, graph, request.task, request.budget, request.domain)
+        metrics.chars.observe(len(result.text))
+        if result.fallbacks:
             metrics.fallbacks.inc()
-        return _json(reply | {"id": request.id})
+        return _json(result.to_json() | {"id": request.id, "context_id": id})
 
     @app.post("/expand", operation_id="expand")
     def expand(request: schemas.ExpandRequest) -> schemas.ExpandReply:

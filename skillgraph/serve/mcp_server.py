@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from importlib import metadata
 from typing import Annotated, Any, TypeVar
 
@@ -18,6 +19,7 @@ from starlette.types import ASGIApp
 
 from skillgraph.api.facade import SkillGraph
 from skillgraph.errors import SkillGraphError
+from skillgraph.formats.folders import check_folder
 from skillgraph.serve.guard import BODY_BYTES
 from skillgraph.serve.log import log
 from skillgraph.serve.mcp_skills import LibrarySkills
@@ -33,8 +35,6 @@ _INSTRUCTIONS = (
 )
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world_hint=False)
-# Some clients show the model the structured result, so it leaves out what only a person would read.
-_FOR_MODELS = ("context_id", "version", "text", "skills", "ranking", "fallbacks")
 
 
 def create_server(graph: SkillGraph, one_client: bool = True) -> MCPServer:
@@ -63,12 +63,14 @@ def create_server(graph: SkillGraph, one_client: bool = True) -> MCPServer:
     ) -> CallToolResult:
         """Get the parts of the user's skills that a task needs. Empty text means that none applies."""
         nonlocal last
-        reply = await call(served, graph, task, budget, domain)
-        last = reply["context_id"]
-        texts = [reply["text"], f"context_id: {last}"] if reply["text"] else [""]
+        context, id = await call(served, graph, task, budget, domain)
+        last = id
+        # Some clients show the model the structured result, and a skill may have hundreds of lower units.
+        outline = replace(context, units=tuple(unit for unit in context.units if unit.depth <= 1))
+        texts = [context.text, f"context_id: {id}"] if context.text else [""]
         return CallToolResult(
             content=[TextContent(type="text", text=text) for text in texts],
-            structured_content={key: reply[key] for key in _FOR_MODELS},
+            structured_content=outline.to_json() | {"context_id": id},
         )
 
     @server.tool(annotations=_READS, structured_output=False)
@@ -122,8 +124,9 @@ def run_on_stdio(graph: SkillGraph) -> None:
             graph.usage.flush()
         os._exit(0)  # the SDK's thread reads stdin, and cannot be interrupted
 
-    graph.workspace.source  # noqa: B018  (made here, so that two threads do not each make one)
-    graph.usage  # noqa: B018
+    for folder in graph.workspace.folders:
+        check_folder(folder)
+    _ = graph.workspace.source, graph.usage  # made here, so that two threads do not each make one
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
     threading.Thread(target=start, name="skillgraph-start", daemon=True).start()

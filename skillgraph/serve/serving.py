@@ -8,12 +8,14 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from skillgraph.api.facade import SkillGraph
+from skillgraph.engine.result import Context
 from skillgraph.errors import InputError
 from skillgraph.serve.log import log
 
 T = TypeVar("T")
 
 _PROBLEMS_SHOWN = 5
+_WARM_UP = "Load the encoder and map the index before the first request."
 
 
 @contextmanager
@@ -21,7 +23,10 @@ def serving(graph: SkillGraph) -> Iterator[None]:
     """Index and warm up, then follow the library and record its use in the background."""
     with graph.following(), graph.usage.recording():
         try:
-            graph.context("Load the encoder and map the index before the first request.")
+            if graph.settings.names_a_model:  # which must not be paid for a made-up task
+                graph.workspace.task_encoder.encode([_WARM_UP])
+            else:
+                graph.context(_WARM_UP)
         except InputError as error:  # an empty library, which may be filled while the server runs
             log(str(error))
         for path, message in graph.problems[:_PROBLEMS_SHOWN]:
@@ -32,10 +37,10 @@ def serving(graph: SkillGraph) -> Iterator[None]:
             yield
 
 
-def served(graph: SkillGraph, task: str, budget: int | None, domain: str | None) -> dict[str, Any]:
-    """A context as JSON, with the `context_id` by which its outcome can be reported."""
+def served(graph: SkillGraph, task: str, budget: int | None, domain: str | None) -> tuple[Context, str]:
+    """A context, and the id under which its outcome can be reported."""
     context = graph.context(task, budget, domain)
-    return {**context.to_json(), "context_id": graph.usage.record(context, task, domain)}
+    return context, graph.usage.record(context, task, domain)
 
 
 def reward_of(success: bool | None, reward: float | None) -> float:

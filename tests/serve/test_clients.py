@@ -80,6 +80,7 @@ def test_codex_reads_up_to_the_repository_and_obeys_its_config(user, project, mo
         write_skill(user / ".agents/skills" / name)
     shared = write_skill(project / ".agents/skills/shared")
     write_skill(codex / "skills/.system/bundled")
+    write_skill(project / ".agents/skills/kept")
     for path in ("on/1.9.0/skills/old", "on/1.10.0/skills/new", "off/1.0.0/skills/tool"):
         write_skill(codex / "plugins/cache/market" / path)
     (project / "src").mkdir()
@@ -90,15 +91,16 @@ def test_codex_reads_up_to_the_repository_and_obeys_its_config(user, project, mo
         config = [
             {{path = "{user}/.agents/skills/by-file/SKILL.md", enabled = false}},
             {{path = "~/.agents/skills/by-folder", enabled = false}},
+            {{path = "{project}/.agents/skills/kept/SKILL.md", enabled = false}},
             {{name = "named", enabled = false}},
-            {{name = "kept", enabled = true}},
+            {{name = "shared", enabled = true}},
         ]
     """)
 
     skills = found("codex", project / "src")
 
     assert set(skills) == {"shared", "kept", "bundled", "on:new"}
-    assert skills["shared"] == shared
+    assert (skills["shared"], skills["kept"]) == (shared, user / ".agents/skills/kept")
 
 
 def test_gemini_goes_by_name_with_the_shared_folder_first(user, project):

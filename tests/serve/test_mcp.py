@@ -20,14 +20,18 @@ async def use_everything(server, skills):
             "report_outcome",
         }
 
-        context = await client.call_tool("get_context", {"task": RESET, "budget": 900})
-        assert context.content[0].text == SkillGraph.from_folder(skills).context(RESET, 900).text
+        context = await client.call_tool("get_context", {"task": RESET, "budget": 700})
+        assert context.content[0].text == SkillGraph.from_folder(skills).context(RESET, 700).text
         assert context.structured_content["skills"][0]["id"] == "git-recover"
         id = context.structured_content["context_id"]
         assert id in context.content[1].text
 
         source = (skills / "git-recover" / "SKILL.md").read_text()
         assert (await client.call_tool("expand", {"unit": "git-recover"})).content[0].text == source
+        part = next(unit["id"] for unit in context.structured_content["units"] if unit["action"] == "skip")
+        left_out = (await client.call_tool("expand", {"unit": part})).content[0].text
+        assert left_out in source
+        assert left_out not in context.content[0].text
         outcome = await client.call_tool("report_outcome", {"context_id": id, "success": True})
         assert outcome.structured_content["counted"]
         assert [

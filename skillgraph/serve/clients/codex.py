@@ -47,7 +47,7 @@ def _scope(cwd: Path) -> Scope:
     for folder in project:  # a project may turn more off, and nothing back on
         more_names, more_folders = _turned_off(folder / ".codex", _config(folder / ".codex"))
         names, folders = names | more_names, folders | more_folders
-    return Scope(roots, tuple(sorted(names)), tuple(sorted(folders)))
+    return Scope(roots, tuple(sorted(names)), tuple(sorted(folders)), by_name=True)
 
 
 def _turned_off(base: Path, config: dict[str, Any]) -> tuple[set[str], set[str]]:
