@@ -1,3 +1,3 @@
 // delete_ownerless_units.cypher: remove the units that name no skill.
-MATCH (unit:Skillgraph:Unit) WHERE NOT unit.skill IS :: STRING NOT NULL
+MATCH (unit:Skillgraph:Unit) WHERE valueType(unit.skill) <> 'STRING NOT NULL'
 DETACH DELETE unit

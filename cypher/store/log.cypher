@@ -10,6 +10,6 @@ RETURN version.number AS number, version.time AS time, version.author AS author,
        COLLECT {
          MATCH (version)-[:INCLUDES]->(edit:Skillgraph:Edit)
          WHERE $skill IS NULL OR EXISTS { (edit)-[:PRODUCED]->(:Revision {skill: $skill}) }
-         RETURN edit {.op, .subject, .unit, .reason, .into} ORDER BY edit.order
+         RETURN edit {.op, .subject, .unit, .reason, .into} AS shown ORDER BY edit.order
        } AS edits
 ORDER BY number DESC

@@ -15,11 +15,11 @@ class Database:
         self._workspace = workspace
 
     def init(self) -> list[str]:
-        """Allow skillgraph to use the server, and bring its schema up to date. Returns the migrations applied."""
+        """Allow skillgraph to use the server, and update its schema. Returns the migrations applied."""
         return self._workspace.store.migrate()
 
     def check(self, *, adopt: bool = False, repair: bool = False, author: str | None = None) -> Health:
-        """Compare the head with history. `adopt` commits text changed by raw Cypher, and `repair` undoes the rest."""
+        """Compare the head with history. `adopt` commits text changed by Cypher; `repair` undoes damage."""
         return check.check(repository(self._workspace, writing=adopt or repair), adopt, repair, author)
 
     def backup(self, path: str | Path, *, overwrite: bool = False) -> Archive:

@@ -50,7 +50,7 @@ class Shown:
 
 
 class Library:
-    """`show` and `to_networkx` also work on folders. The rest needs the graph, and only then imports Neo4j."""
+    """`show` and `to_networkx` also work on folders. Only the rest imports the Neo4j driver."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -96,7 +96,7 @@ class Library:
         ids: Collection[str] = (),
         dry_run: bool = False,
     ) -> "Transfer":
-        """Write the skills to a folder, over no file that differs. `sync` merges the graph's changes into it."""
+        """Write the skills to a folder, over no file that differs. `sync` merges the graph into it."""
         from skillgraph.store.exporter import ExportOptions, export_folder
         from skillgraph.store.transfer import Take
 

@@ -1,4 +1,4 @@
-"""Write skills to folders. Nothing is written outside the export folder, or over a file that was not expected."""
+"""Write skills to folders: never outside the export folder, nor over a file that was not expected."""
 
 import os
 import stat
@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from skillgraph.errors import ConflictError
-from skillgraph.formats.folders import _read as read_file
+from skillgraph.formats.folders import read_file
 from skillgraph.graph.skill import File
 
 _NEVER_WRITTEN = {"", ".", "..", ".git", ".hg", ".svn"}

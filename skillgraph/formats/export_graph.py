@@ -17,7 +17,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 def to_networkx(
     trees: Iterable[Tree], links: Iterable[Link], deltas: Mapping[str, Delta]
 ) -> "nx.MultiDiGraph[str]":
-    """Nodes are unit ids. An edge's `relation` is CONTAINS, with an `order`, or a lateral one, with a `weight`."""
+    """Nodes are unit ids. An edge has a `relation`, and an `order` if that is CONTAINS, else a `weight`."""
     graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
     for tree in trees:
         for unit in tree.units:

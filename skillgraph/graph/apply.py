@@ -6,6 +6,7 @@ from typing import assert_never
 
 from skillgraph.errors import ConflictError, InputError, LockedError, NotFoundError
 from skillgraph.graph import splices
+from skillgraph.graph.blocks import blocks
 from skillgraph.graph.changes import subtree_digests
 from skillgraph.graph.edits import Add, Delete, DropRule, Edit, Merge, SetRule, TextEdit, Update
 from skillgraph.graph.locks import Lock, follow
@@ -84,7 +85,8 @@ def _check_lock(lock: Lock, applied: Applied) -> None:
     was = subtree_digests(old)[old.positions[lock.unit]]
     if not new or not now or subtree_digests(new)[new.positions[now]] != was:
         raise LockedError(
-            f"{lock.unit} is locked, so it was not changed. Run `skillgraph unlock {lock.unit}` to allow edits."
+            f"{lock.unit} is locked, so it was not changed. "
+            f"Run `skillgraph unlock {lock.unit}` to allow edits."
         )
 
 
@@ -190,17 +192,17 @@ class _Draft:
         """`changes` are all in one file."""
         files = files or self.files(tree.id)
         if not changes:
-            return self._put(tree.id, files)
+            self._put(tree.id, files)
+            return
         path = changes[0].file
-        text, resumes = splices.splice(decode(files[path].data), changes)
-        self._put(tree.id, files | {path: File(_encode(text), files[path].executable)})
-        last = max(change.end for change in changes)
-        later, still = _headings(tree, path, last), _headings(self.tree(tree.id), path, max(resumes))
-        if still < later:
+        old = decode(files[path].data)
+        new, resume = splices.splice(old, changes)
+        self._put(tree.id, files | {path: File(_encode(new), files[path].executable)})
+        if _has_heading(old, max(change.end for change in changes)) and not _has_heading(new, resume):
             raise InputError(
-                f"The new text would swallow the sections after it in {tree.id}. Close its code fence or comment."
+                f"The new text would swallow the sections after it in {tree.id}. "
+                "Close its code fence or comment."
             )
-        return None
 
     def _put(self, id: str, files: dict[str, File]) -> None:
         self.skills[id] = Skill(id, files)
@@ -211,9 +213,9 @@ class _Draft:
             raise type(error)(f"After this edit, {id} could not be read: {error}") from error
 
 
-def _headings(tree: Tree, file: str, start: int) -> bool:
-    """Whether a file has a section from `start` on. An unclosed fence runs to the end, and leaves none."""
-    return any(unit.kind == "section" and unit.file == file and unit.start >= start for unit in tree.units)
+def _has_heading(text: str, start: int) -> bool:
+    """Whether there is one from `start` on. An unclosed fence runs to the end, and leaves none."""
+    return start < len(text) and any(block.level and block.start >= start for block in blocks(text))
 
 
 def _encode(text: str) -> bytes:

@@ -9,12 +9,13 @@ from skillgraph.graph.parse import parse
 from skillgraph.graph.paths import nested
 from skillgraph.graph.skill import File, Skill
 
+_Hunk = tuple[int, int, tuple[str, ...]]
 _MERGED_LINES = 20_000  # matching lines takes quadratic time at worst
 
 
 def merge(base: Skill | None, folder: Skill | None, graph: Skill | None) -> Skill | None:
     """Both sides' changes together. None is a skill that is absent. A ConflictError says what collides."""
-    if folder == base or folder == graph:
+    if folder in (base, graph):
         return graph
     if graph == base:
         return folder
@@ -58,17 +59,33 @@ def _merge_file(path: str, base: File | None, ours: File | None, theirs: File | 
 
 def _merge_lines(base: list[str], ours: list[str], theirs: list[str]) -> list[str] | None:
     """As in git, two different changes collide unless an unchanged line lies between them."""
-    hunks = sorted(
-        {
-            (start, end, tuple(side[low:high]))
-            for side in (ours, theirs)
-            for tag, start, end, low, high in SequenceMatcher(None, base, side).get_opcodes()
-            if tag != "equal"
-        }
-    )
+    hunks = sorted({*_hunks(base, ours), *_hunks(base, theirs)})
     if any(second[0] <= first[1] for first, second in pairwise(hunks)):
         return None
     merged = list(base)
     for start, end, new in reversed(hunks):
         merged[start:end] = new
     return merged
+
+
+def _hunks(base: list[str], side: list[str]) -> list[_Hunk]:
+    """The runs of `base` that `side` replaces, each with its new lines.
+
+    Among repeated lines, such as blank ones, a change can be told in several places. Each is slid down
+    to the last, so that the two sides tell one place alike.
+    """
+    hunks: list[_Hunk] = []
+    for tag, start, end, low, high in reversed(SequenceMatcher(None, base, side).get_opcodes()):
+        if tag == "equal":
+            continue
+        limit = hunks[-1][0] if hunks else len(base)
+        moving = side[low:high] + base[start:limit]  # one of the two runs is empty, unless nothing slides
+        slid = 0
+        while tag != "replace" and end + slid < limit and moving[slid] == base[end + slid]:
+            slid += 1
+        start, end, new = start + slid, end + slid, (*side[low:high], *base[end : end + slid])[slid:]
+        if hunks and end == limit:
+            _, end, later = hunks.pop()
+            new += later
+        hunks.append((start, end, new))
+    return hunks

@@ -68,7 +68,7 @@ def insertions(tree: Tree, position: int, place: Place, text: str) -> list[Splic
     if unit.kind == "script":
         return [Splice(unit.file, end, end, text)]
     cut = next((block.start for block in blocks(text) if block.kind == "heading"), len(text))
-    plain, sections = text[:cut], text[cut:]
+    plain, sections = text[:cut].rstrip("\r\n"), text[cut:]
     if place == "under":
         below = children(tree, position)
         subsections = [i for i in below if tree.units[i].kind == "section"]
@@ -92,11 +92,11 @@ def insertions(tree: Tree, position: int, place: Place, text: str) -> list[Splic
     return [splice for splice in found if splice.text.strip()]
 
 
-def splice(source: str, splices: Iterable[Splice]) -> tuple[str, list[int]]:
-    """The new text of a file, and the offsets in it at which the text after each splice now begins."""
+def splice(source: str, splices: Iterable[Splice]) -> tuple[str, int]:
+    """The new text of a file, and the offset in it at which the text after the last splice begins."""
     newline, tails = _newline(source), []
     # Last first, so that offsets hold; of two at one place, the first given ends up first.
-    for _, start, end, text, listed in reversed(sorted(splices, key=lambda each: each[1:3])):
+    for _, start, end, text, listed in sorted(splices, key=lambda each: each[1:3])[::-1]:
         before, old, after = source[:start], source[start:end], source[end:]
         if before or after:
             text = _BREAK.sub(newline, text)
@@ -107,6 +107,7 @@ def splice(source: str, splices: Iterable[Splice]) -> tuple[str, list[int]]:
                 gap = _breaks(old) if after else min(_breaks(old), 1)
                 text = text if text == old else _ended(text, gap, newline)
             else:
+                after = after.lstrip("\r\n")  # what a splice at the same place left
                 ends_list = listed and not _MARKER.match(after)
                 if ends_list and _breaks(before) > 1:
                     before = before.rstrip("\r\n")
@@ -114,7 +115,7 @@ def splice(source: str, splices: Iterable[Splice]) -> tuple[str, list[int]]:
                 text = _ended(text, 2 if after and (ends_list or not listed) else 1, newline)
         source = before + text + after
         tails.append(len(after))
-    return source, [len(source) - tail for tail in tails]
+    return source, len(source) - tails[0]
 
 
 def _level(text: str) -> int:

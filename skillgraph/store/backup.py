@@ -59,7 +59,7 @@ def back_up(store: Store, path: Path) -> Archive:
 
 
 def restore(store: Store, path: Path) -> Archive:
-    """Into an empty graph only. Until it is done the head is marked, so that nothing reads or writes a part."""
+    """Into an empty graph only. The head is marked until the end, so that nothing uses a part."""
     header, total = file.verify(path)
     pending(header["migrations"], "The backup's database")
     attempt = uuid.uuid4().hex
@@ -67,7 +67,7 @@ def restore(store: Store, path: Path) -> Archive:
     def begin(tx: Tx) -> None:
         if not lock_head(tx).get("restoring") and tx.run("store/any_content"):
             raise ConflictError(
-                f"{store.driver.name[:1].upper()}{store.driver.name[1:]} already holds a graph, which a restore never "
+                f"There is already a graph in {store.driver.name}, which a restore never "
                 "overwrites. Restore into an empty server, or set SKILLGRAPH_HOME to a new folder."
             )
         tx.run("store/set_head", changes={"restoring": attempt})

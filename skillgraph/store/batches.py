@@ -1,4 +1,4 @@
-"""Commit a change to many skills as several versions, each of whole skills and small enough for a transaction.
+"""Commit a change to many skills as several versions, each of whole skills and fit for a transaction.
 
 The snapshot of the end state is made first, so that every version's edges are the final ones. A run
 that is interrupted leaves whole versions, and planning again finds what is left.
@@ -39,7 +39,7 @@ _REPLANS = 10
 
 @dataclass
 class Step:
-    """One skill's change. `load` reads its files when their turn comes, and raises StaleError if they changed."""
+    """One skill's change. `load` reads its files in their turn, and raises StaleError if they changed."""
 
     id: str
     op: Op
@@ -51,7 +51,7 @@ class Step:
 
 @dataclass
 class Batches:
-    """`before` is the snapshot at `head`, and `after` that with all the steps. `last` joins the last version."""
+    """`before` is the snapshot at `head`, and `after` has all the steps. `last` joins the last version."""
 
     repository: Repository
     head: Head

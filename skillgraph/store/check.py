@@ -33,7 +33,7 @@ _REMEDIES: dict[Kind, str] = {
 
 @dataclass(frozen=True)
 class Finding:
-    """`text` was changed by raw Cypher, `units` are otherwise not as history has them, or `history` is damaged."""
+    """`text` was changed by raw Cypher, `units` differ from history otherwise, or `history` is damaged."""
 
     kind: Kind
     skill: str | None

@@ -1,4 +1,4 @@
-"""Write one version: its revisions, its edits, and the head's units, inside a transaction that holds the lock."""
+"""Write one version: its revisions, its edits, and the head's units, in a transaction that holds the lock."""
 
 import getpass
 from collections.abc import Mapping, Sequence
@@ -90,8 +90,9 @@ def write_version(
     before: Snapshot,
     after: Snapshot,
 ) -> Commit:
-    """`nodes` holds the new skills' units. `before` and `after` hold these skills as they were and will be."""
-    number, notices = head.number + 1, []
+    """`nodes` holds the new skills' units. `before` and `after` hold the skills' old and new states."""
+    number = head.number + 1
+    notices: list[str] = []
     if change.skills:
         replaced = _write_revisions(run, change, number)
         keys = {id: revision_key(id, number) for id in nodes}

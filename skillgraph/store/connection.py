@@ -97,10 +97,6 @@ class Store:
             return self.driver.transaction(mark, write=True, start=False)
         return None
 
-    def ping(self) -> None:
-        """Raise unless the server answers and accepts the login. It needs no `db init`."""
-        self.applied()
-
     def applied(self) -> dict[str, str]:
         """The checksums of the migrations that the database has had."""
         rows = self.driver.transaction(lambda tx: tx.run("store/migrations"), write=False)

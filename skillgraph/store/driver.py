@@ -24,6 +24,13 @@ _ATTEMPTS = 6
 _LOST = (exceptions.ServiceUnavailable, exceptions.SessionExpired, exceptions.DatabaseUnavailable)
 
 
+class _Quiet(list[Any]):
+    """The driver formats every parameter for its debug log, even with that off, which is slow for vectors."""
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} items>"
+
+
 class Tx:
     """One transaction."""
 
@@ -31,7 +38,10 @@ class Tx:
         self.raw = transaction
 
     def stream(self, name: str, /, **parameters: Any) -> Iterator[neo4j.Record]:
-        return iter(self.raw.run(query(name).text, parameters))
+        quiet = {
+            key: _Quiet(value) if isinstance(value, list) else value for key, value in parameters.items()
+        }
+        return iter(self.raw.run(query(name).text, quiet))
 
     def run(self, name: str, /, **parameters: Any) -> Rows:
         """The rows of the query in cypher/`name`.cypher."""
@@ -119,7 +129,7 @@ class Driver:
             )
         except (exceptions.ConfigurationError, ValueError):
             raise SettingsError(
-                "NEO4J_URI is not the address of a Neo4j server. Write it as bolt://HOST:7687 or neo4j+s://HOST, "
+                "NEO4J_URI is not a Neo4j address. Write it as bolt://HOST:7687 or neo4j+s://HOST, "
                 "with the login in NEO4J_USERNAME and NEO4J_PASSWORD."
             ) from None  # the original quotes the address, which may hold a password
 
@@ -127,7 +137,7 @@ class Driver:
         if self.private:
             return UnreachableError("The private Neo4j server does not answer. Run `skillgraph db start`.")
         return UnreachableError(
-            f"{self.name} does not answer. Start it, correct NEO4J_URI, or unset that to use a private server."
+            f"{self.name} does not answer. Start it, correct NEO4J_URI, or unset that for a private server."
         )
 
     def _refused(self, error: exceptions.Neo4jError) -> StoreError:
@@ -135,7 +145,7 @@ class Driver:
         if isinstance(error, exceptions.AuthError) or code.endswith("AuthenticationRateLimit"):
             remedy = "Check NEO4J_USERNAME and NEO4J_PASSWORD."
             if self.private:
-                remedy = "Its password was changed: set NEO4J_URI and NEO4J_PASSWORD to use it."
+                remedy = f"Write the new one in {PrivateServer(self._settings).home.password_file}."
             return StoreError(f"The login to {self.name} failed: wrong user name or password. {remedy}")
         if code.endswith("DatabaseNotFound"):
             return StoreError(f"{self.name} has no database {self.database}. Correct NEO4J_DATABASE.")

@@ -193,7 +193,7 @@ class _Import:
             if take.of(id) != "graph":
                 self._refuse(
                     id,
-                    f"the id belongs to the source {stored.source.name}. If this is that source, name it with "
+                    f"the id belongs to the source {stored.source.name}. If this is that one, name it with "
                     f"--source; if not, add --prefix, or take the id over with `--take folder {id}`.",
                 )
             return None

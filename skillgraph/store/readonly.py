@@ -91,10 +91,7 @@ def run_query(store: Store, text: str, parameters: dict[str, Any]) -> Rows:
 
     def read(tx: Tx) -> Rows:
         try:
-            return [
-                {key: _plain(value) for key, value in record.items()}
-                for record in tx.raw.run(text, parameters)
-            ]
+            return [_plain(dict(record)) for record in tx.raw.run(text, parameters)]
         except OverflowError as error:
             raise InputError("A parameter is too large for a Cypher integer. Pass it as text.") from error
         except exceptions.ClientError as error:

@@ -24,7 +24,7 @@ def read_planners(run: Run, at: int, known: Iterable[str] = ()) -> dict[str, Pla
     """By domain. Models that are `known` already are not fetched again."""
     models = {digest(model): model for model in known}
     return {
-        row["domain"]: Planner(models.get(row["digest"], row["model"]), row["threshold"])
+        row["domain"]: Planner(models.get(row["digest"]) or row["model"] or "", row["threshold"])
         for row in run("store/planners", at=at, known=list(models))
     }
 

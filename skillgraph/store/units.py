@@ -78,7 +78,7 @@ def write_units(
     links: list[Link],
     overwrite: bool = False,
 ) -> None:
-    """Replace the units of the `replaced` skills with those of `skills`, whose `revisions` are given by key."""
+    """Replace the units of the `replaced` skills with those of `skills`. `revisions` holds their keys."""
     elements = _clear(run, replaced, skills, overwrite) if replaced else {}
     places = [(id, position) for id, nodes in skills.items() for position in range(len(nodes.properties))]
     for some in chunks([place for place in places if place in elements], _UNITS_AT_ONCE):

@@ -1,0 +1,156 @@
+import shutil
+
+import networkx as nx
+import pytest
+
+from skillgraph.errors import InputError
+from skillgraph.graph.edits import Add, Delete, Update
+from tests.support.library import exported, read_files, reword, skill_text, write_file, write_skills
+
+pytestmark = pytest.mark.keep_schema
+
+
+def test_a_plain_export_overwrites_and_removes_nothing(library, folder):
+    library.edit(
+        Update(unit="pdf#usage", text="Evolved."), Add(unit="pdf", path="a.md", text="A"), Delete(unit="git")
+    )
+    before = read_files(folder)
+
+    assert [conflict.id for conflict in library.export(folder).conflicts] == ["pdf"]
+    assert read_files(folder) == before
+    assert library.export(folder, take="graph").updated == ["pdf"]
+    assert "Evolved." in (folder / "pdf/SKILL.md").read_text()
+
+
+def test_a_sync_writes_what_the_graph_changed_and_keeps_the_folders_edits(graph, library, folder, tmp_path):
+    library.import_folder(write_skills(tmp_path / "other", "sql"))
+    library.edit(
+        Update(unit="pdf#usage", text="Evolved."), Delete(unit="git"), Add(unit="new", text="N", place="new")
+    )
+    reword(folder / "pdf/SKILL.md", "It is slow.", "It is fast.")
+    reword(folder / "science/rdkit/SKILL.md", "slow", "mine")
+    write_file(folder / "README.md", "Not a skill.")
+    write_file(folder / "git/node_modules/x.js", "never imported")
+    untouched, before = (folder / "science/rdkit/SKILL.md").stat(), read_files(folder)
+
+    preview = library.export(folder, sync=True, dry_run=True)
+    assert read_files(folder) == before
+    done = library.export(folder, sync=True)
+
+    assert (done.added, done.merged, done.retired) == (["new"], ["pdf"], ["git"])
+    assert (preview.added, preview.merged, preview.retired) == (done.added, done.merged, done.retired)
+    assert sorted(read_files(folder)) == [
+        "README.md", "git/node_modules/x.js", "new/SKILL.md", "pdf/SKILL.md", "science/rdkit/SKILL.md",
+    ]  # fmt: skip
+    assert (folder / "science/rdkit/SKILL.md").stat().st_mtime_ns == untouched.st_mtime_ns
+    both = skill_text("pdf", Setup="Install pdf.", Usage="Evolved.", Limits="It is fast.")
+    assert (folder / "pdf/SKILL.md").read_text() == both
+    back = library.import_folder(folder)
+    assert (back.updated, back.conflicts, library.show("pdf").text) == (["pdf", "science/rdkit"], [], both)
+
+
+@pytest.mark.parametrize(("side", "text"), [("folder", "By hand."), ("graph", "Evolved.")])
+def test_a_sync_conflict_is_settled_for_both_directions(library, folder, side, text):
+    library.edit(Update(unit="pdf#usage", text="Evolved."), Delete(unit="git"))
+    reword(folder / "pdf/SKILL.md", "Run pdf.", "By hand.")
+    write_file(folder / "git/notes.md", "New work.")
+    before = read_files(folder)
+
+    assert [conflict.id for conflict in library.export(folder, sync=True).conflicts] == ["git", "pdf"]
+    assert read_files(folder) == before
+    assert [each.id for each in library.export(folder, sync=True, take=side, ids=["pdf"]).conflicts] == [
+        "git"
+    ]
+    assert [each.id for each in library.import_folder(folder).conflicts] == ["git"]
+    assert text in library.show("pdf").text
+    assert text in (folder / "pdf/SKILL.md").read_text()
+
+
+def test_a_sync_finds_its_named_source_and_strips_the_prefix(graph, folder):
+    graph.library.import_folder(folder, source="team", prefix="t")
+    graph.library.edit(
+        Update(unit="t/pdf#usage", text="Evolved."), Add(unit="elsewhere", text="E", place="new")
+    )
+
+    done = graph.library.export(folder, sync=True)
+
+    assert (done.updated, done.added, len(done.notices)) == (["t/pdf"], [], 1)
+    assert "Evolved." in (folder / "pdf/SKILL.md").read_text()
+
+
+def test_a_folder_that_is_one_skill_syncs_in_place(graph, folder):
+    graph.library.import_folder(folder / "pdf")
+    graph.library.edit(Update(unit="pdf#usage", text="Evolved."), Add(unit="new", text="N", place="new"))
+
+    graph.library.export(folder / "pdf", sync=True)
+
+    assert read_files(folder / "pdf") == {"SKILL.md": exported(graph)["pdf/SKILL.md"]}
+
+
+def test_a_sync_of_a_plain_export_replaces_only_what_history_holds(library, tmp_path):
+    copy = tmp_path / "copy"
+    library.export(copy)
+    library.edit(
+        *(Update(unit=f"{id}#usage", text="Evolved.") for id in ("pdf", "git")), Delete(unit="science/rdkit")
+    )
+    reword(copy / "git/SKILL.md", "Run git.", "Mine.")
+
+    done = library.export(copy, sync=True)
+
+    assert (done.updated, done.retired, [each.id for each in done.conflicts]) == (
+        ["pdf"],
+        ["science/rdkit"],
+        ["git"],
+    )
+    assert not (copy / "science").exists()
+    assert "Mine." in (copy / "git/SKILL.md").read_text()
+
+
+def test_a_revert_of_a_retirement_is_synced_back(graph, library, folder):
+    before = read_files(folder)
+    shutil.rmtree(folder / "git")
+    library.import_folder(folder)
+    graph.history.revert(1)
+
+    assert library.import_folder(folder).retired == []
+    assert library.export(folder, sync=True).added == ["git"]
+    assert read_files(folder) == before
+
+
+@pytest.mark.parametrize("sync", [False, True])
+def test_nothing_is_written_through_a_link(library, folder, tmp_path, sync):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (folder / "pdf").rename(outside / "pdf")
+    (folder / "pdf").symlink_to(outside / "pdf")
+    (folder / "git/SKILL.md").rename(outside / "git.md")
+    (folder / "git/SKILL.md").symlink_to(outside / "git.md")
+    library.edit(Add(unit="pdf", path="a.md", text="A"), Update(unit="git#usage", text="Evolved."))
+    before = read_files(outside)
+
+    done = library.export(folder, sync=sync, take="graph")
+
+    assert [conflict.id for conflict in done.conflicts] == ["git", "pdf"]
+    assert read_files(outside) == before
+
+
+def test_a_stored_id_never_leads_out_of_the_export_folder(library, neo4j_env, tmp_path):
+    neo4j_env.run("MATCH (r:Revision {skill: 'pdf'}) SET r.skill = '../escaped'")
+
+    done = library.export(tmp_path / "out")
+
+    assert [conflict.id for conflict in done.conflicts] == ["../escaped"]
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_networkx_and_graphml_hold_the_units_and_edges_of_neo4j(library, neo4j_env, tmp_path):
+    library.edit(Update(unit="pdf#usage", text="Use the `git` skill <first> & press \x1b."))
+    rows = neo4j_env.run("MATCH (a:Unit)-[e]->(b:Unit) RETURN a.id, b.id, type(e)")
+
+    library.export_graphml(tmp_path / "g.graphml")
+
+    for graph in library.to_networkx(), nx.read_graphml(tmp_path / "g.graphml"):
+        assert sorted(graph.edges(data="relation")) == sorted(tuple(row.values()) for row in rows)
+    assert "REFERENCES" in {row["type(e)"] for row in rows}
+    with pytest.raises(InputError, match="exists"):
+        library.export_graphml(tmp_path / "g.graphml")
