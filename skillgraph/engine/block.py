@@ -7,8 +7,10 @@ from skillgraph.engine.needs import needs
 from skillgraph.engine.relevance import Admitted
 from skillgraph.engine.verifier import Routing
 
-_ESSENTIAL_SHARE = 0.15  # of the budget, for a skill's sections on set-up and safety
+_ESSENTIAL_SHARE = 0.15  # of the budget, for a skill's sections on safety and set-up
+_ESSENTIAL_LEAST = 300  # characters more than that
 _SHORT_INTRO = 400  # characters up to which the text before the first section always comes along
+_STEPS = 2_500  # characters up to which a run of steps is shown whole or not at all
 
 
 class Block:
@@ -18,22 +20,32 @@ class Block:
         self, skill: Admitted, routing: Routing, layout: Layout, required: frozenset[int], budget: int
     ) -> None:
         self.skill, self.routing, self.layout, self.required = skill, routing, layout, required
+        self.needs = needs(skill.tree)
         self.kept: set[int] = set()
+        self.sent: set[int] = set()  # chosen, and left out because the agent has them
         self.is_open = False
         tree = skill.tree
         self._budget = budget
-        self._needs = needs(tree)
         self._replaced = {p: root for root in layout.rewritten for p in tree.subtree(root)}
         skipped = (root for root, verdict in routing.items() if verdict.action == "skip" and verdict.binding)
         self._ruled_out = {p for root in skipped for p in tree.subtree(root)}
-        self._essential: list[int] = []
-        room = budget * _ESSENTIAL_SHARE + 300
-        for root in self._needs.essential:
-            if root not in self._essential and root < layout.main_units and skill.size(root) <= room:
-                room -= skill.size(root)
-                self._essential += tree.subtree(root)
-        has_intro = len(layout.text(0)) <= _SHORT_INTRO or self._needs.intro_warns
+        self._essential_room = budget * _ESSENTIAL_SHARE + _ESSENTIAL_LEAST
+        self._safety, self._set_up = self._essential(self.needs.safety), self._essential(self.needs.set_up)
+        has_intro = len(layout.text(0)) <= _SHORT_INTRO or self.needs.intro_warns
         self._opening = self.closure([0, *required] if has_intro else required) | required
+
+    def _essential(self, roots: list[int]) -> set[int]:
+        """The units of those sections that fit the room for them. The rest compete like any other."""
+        found: set[int] = set()
+        for root in roots:
+            if (
+                root not in found
+                and root < self.layout.main_units
+                and self.skill.size(root) <= self._essential_room
+            ):
+                self._essential_room -= self.skill.size(root)
+                found.update(self.skill.tree.subtree(root))
+        return found
 
     def again(self, layout: Layout) -> "Block":
         """The same block with another layout, not yet packed."""
@@ -41,10 +53,15 @@ class Block:
 
     def closure(self, positions: Iterable[int]) -> set[int]:
         """These units with all that they need."""
-        found = set(positions)
-        if self._essential and any(self._needs.acts[p] for p in found):
-            found.update(self._essential)
-        found.update(*[self._needs.local[p] for p in found])
+        found, units, sizes = set(positions), self.skill.tree.units, self.skill.sizes
+        for run in {self.needs.steps[p] for p in found if p in self.needs.steps}:
+            if sizes[run.stop] - sizes[run.start] <= min(_STEPS, self._budget / 2):
+                found.update(run)
+        if self._set_up and any(units[p].kind in ("step", "code") for p in found):
+            found |= self._set_up
+        if self._safety and any(found):
+            found |= self._safety
+        found.update(*[self.needs.local[p] for p in found])
         found -= self._ruled_out
         return {self._replaced.get(p, p) for p in found} if self._replaced else found
 
@@ -53,8 +70,11 @@ class Block:
         new = positions - self.kept if self.is_open else positions | self._opening
         layout, cost = self.layout, 0
         for p in new:
-            is_gap = p - 1 not in new and p - 1 not in self.kept and layout.marks_gap(p)
-            cost += len(layout.text(p)) + is_gap * len(GAP)
+            cost += len(layout.text(p))
+            if p - 1 not in new and p - 1 not in self.kept:
+                cost += 1 + len(GAP) * layout.continues(p)
+            if (after := layout.after(p)) not in new and after not in self.kept:
+                cost += len(GAP) * layout.continues(after)
         if self.is_open:
             return cost
         is_excerpt = not new.issuperset(range(layout.main_units))
@@ -68,7 +88,6 @@ class Block:
         self.is_open = True
         return new
 
-    def is_divisible(self, position: int) -> bool:
-        """Whether to try a subtree's parts when it does not fit. A scrap of a short one would only mislead."""
-        is_large = self.skill.size(position) > min(self._budget / 3, 2_000)
-        return position not in self.layout.rewritten and (is_large or not self.is_open)
+    def is_large(self, position: int) -> bool:
+        """Whether a subtree that does not fit is worth having in part. A scrap of a short one only misleads."""
+        return self.skill.size(position) > min(self._budget / 2, 2_500)

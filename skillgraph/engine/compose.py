@@ -1,5 +1,6 @@
 """From routed skills to the text of a context: rewrite, pack, render descriptions, and report."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,9 +12,11 @@ from skillgraph.engine.relevance import Admitted
 from skillgraph.engine.result import Context, UnitChoice
 from skillgraph.engine.roles import Request, Roles
 from skillgraph.engine.verifier import Routing
+from skillgraph.graph.registry import Action
 from skillgraph.graph.skill import digest
 from skillgraph.index.snapshot import Snapshot
 
+_DESCRIPTION_SHARE = 0.08  # of the budget; of a longer description, the first sentence is shown
 _TITLES = 200  # characters, at most, for the titles of a skill's sections that were left out
 
 
@@ -40,10 +43,12 @@ class Composer:
                 ]
             )
             blocks = [*used, *(block for block in blocks if not block.is_open)]
-        if sent:
-            for block in used:
-                _drop_sent(block, sent)
         used = [block for block in used if block.is_open]
+        if sent:
+            trimmed = [_without_sent(block, sent) for block in used]
+            if len(self._text([block for block in trimmed if block.is_open])) <= self.budget:
+                blocks = [*trimmed, *(block for block in blocks if not block.is_open)]
+                used = [block for block in trimmed if block.is_open]
         return Context(
             text=self._text(used),
             skills=tuple(block.skill.choice for block in used),
@@ -55,8 +60,9 @@ class Composer:
         tree, registry = skill.tree, self.snapshot.registry
         roots = [tree.positions[id] for id in registry.required if id in tree.positions]
         layout = Layout(tree, registry.folders.get(tree.id), tree.description)
-        if len(tree.description) > self.budget / 3 and not layout.bare:
-            layout = replace(layout, description="")
+        if len(tree.description) > self.budget * _DESCRIPTION_SHARE and not layout.bare:
+            opening = re.split(r"(?<=[.!?])\s", tree.description, maxsplit=1)[0]
+            layout = replace(layout, description=opening if len(opening) <= self.budget / 3 else "")
         return Block(
             skill, routing, layout, frozenset(p for root in roots for p in tree.subtree(root)), self.budget
         )
@@ -91,7 +97,7 @@ class Composer:
     def _pack(self, blocks: list[Block]) -> list[Block]:
         # Some room is held back to name what is left out, unless all of it fits.
         fits = sum(block.skill.size(0) for block in blocks) < self.budget
-        room = self.budget - (0 if fits else min(self.budget // 40, _TITLES * len(blocks)))
+        room = self.budget - (0 if fits else min(self.budget // 25, _TITLES * len(blocks)))
         (pack if self.options.drill_down else pack_in_order)(blocks, room)
         return blocks
 
@@ -112,16 +118,17 @@ def _marks(block: Block) -> dict[int, tuple[str, str]]:
     }
 
 
-def _drop_sent(block: Block, sent: Mapping[str, str]) -> None:
-    """Keep only what the agent lacks, under its headings, and with what is required."""
+def _without_sent(block: Block, sent: Mapping[str, str]) -> Block:
+    """Only what the agent lacks, under its headings, and with what is required."""
     new = {p for p, (id, mark) in _marks(block).items() if sent.get(id) != mark}
-    kept = block.kept & new
+    trimmed = block.again(block.layout if 0 in new else replace(block.layout, description=""))
+    trimmed.sent, trimmed.is_open = block.kept - new, bool(new)
+    if new:
+        trimmed.kept = block.kept & new | block.required
     for position in new:
         while (position := block.skill.tree.units[position].under) > 0:
-            kept.add(position)
-    if 0 not in new:
-        block.layout = replace(block.layout, description="")
-    block.kept, block.is_open = (kept | block.required, True) if new else (set(), False)
+            trimmed.kept.add(position)
+    return trimmed
 
 
 def _report(block: Block, position: int, depth: int) -> Iterator[UnitChoice]:
@@ -129,7 +136,7 @@ def _report(block: Block, position: int, depth: int) -> Iterator[UnitChoice]:
     tree, verdict = block.skill.tree, block.routing.get(position)
     span = tree.subtree(position)
     inside = sum(p in block.kept for p in span)
-    action = "accept" if inside == len(span) else "decompose" if inside else "skip"
+    action: Action = "accept" if inside == len(span) else "decompose" if inside else "skip"
     if position in block.layout.rewritten and inside:
         action = "rewrite"
     elif position == 0 and block.is_open and not inside:
@@ -139,7 +146,9 @@ def _report(block: Block, position: int, depth: int) -> Iterator[UnitChoice]:
     elif position in block.required:
         reason = "it is required"
     elif action == "skip":
-        reason = "the budget went to parts that add more, or the agent has it already"
+        reason = (
+            "the agent has it already" if position in block.sent else "the budget went to parts that add more"
+        )
     elif action == "decompose":
         reason = "only a part of it is needed or fits"
     elif verdict and verdict.action != "skip":
@@ -147,7 +156,7 @@ def _report(block: Block, position: int, depth: int) -> Iterator[UnitChoice]:
     else:
         reason = "a warning or set-up for what was kept, or a part of it"
     unit = tree.units[position]
-    yield UnitChoice(unit.id, action, reason, tree.id, unit.title, depth)  # type: ignore[arg-type]
+    yield UnitChoice(unit.id, action, reason, tree.id, unit.title, depth)
     if action == "decompose":
         for child in tree.below[position]:
             yield from _report(block, child, depth + 1)

@@ -59,9 +59,14 @@ class Layout:
         text = own_text(self.tree, position)
         return text if text.endswith("\n") or not text else text + "\n"
 
-    def marks_gap(self, position: int) -> bool:
-        """Whether to mark a jump to this unit. A heading shows one by itself."""
-        return position > 1 and self.tree.units[position].kind not in ("section", "file", "script")
+    def after(self, position: int) -> int:
+        """The position that follows a shown unit in the source."""
+        return self.tree.subtree(position).stop if position in self.rewritten else position + 1
+
+    def continues(self, position: int) -> bool:
+        """Whether a unit goes on with a section. A gap there is marked; a heading shows one by itself."""
+        units = self.tree.units
+        return 0 < position < len(units) and units[position].kind not in ("section", "file", "script")
 
     @cached_property
     def header(self) -> str:
@@ -90,12 +95,14 @@ class Layout:
 
     def render(self, kept: Collection[int], room: int = 200) -> str:
         """The block for the positions in `kept`. The titles of what is left out take `room` characters at most."""
-        parts, last = [self.header], 0
+        parts, expected = [self.header], 0
         for position in sorted(kept):
-            if position > last + 1 and self.marks_gap(position):
-                parts.append(GAP)
+            if position > expected:
+                parts.append("" if parts[-1].endswith(("\n\n", "\n\r\n")) else "\n")
+                parts.append(GAP * (self.continues(position) or self.continues(expected)))
             parts.append(self.text(position))
-            last = self.tree.subtree(position)[-1] if position in self.rewritten else position
+            expected = self.after(position)
+        parts.append(GAP * self.continues(expected))
         hidden = {p for root in self.rewritten if root in kept for p in self.tree.subtree(root)}
         missing = [p for p in range(self.main_units) if p not in kept and p not in hidden]
         rest = self.rest_note(self._titles(missing, room)) if missing else ""

@@ -3,84 +3,116 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 
 from skillgraph.graph.units import Tree
 
 _WARNING = re.compile(
-    r"^[\s>*_\-\d.)\[!<:]*(?:[⚠❗🚨⛔🛑]|(?:warning|caution|danger|important|critical|attention|never|do not|don't)\b)"
-    r"|\*\*(?:warning|caution|danger)|cannot be undone|irreversibl",
-    re.IGNORECASE | re.MULTILINE,
+    r"^[ \t>*_\-\d.)\[!<:]{0,12}(?:[⚠❗🚨⛔🛑]|(?:warning|caution|danger|important|critical|never|do not|don't)\b)",
+    re.MULTILINE,
 )
+_WARNING_PHRASES = ("**warning", "**caution", "**danger", "cannot be undone", "irreversibl")
 _SET_UP = re.compile(
-    r"^[\s>*_\-\d.)]*(?:before (?:you|running|starting)|first,|prerequisite|back up|make sure|install|set ?up)\b",
-    re.IGNORECASE,
+    r"[\s>*_\-\d.)]*(?:before (?:you|running|starting)|first,|prerequisite|back up|make sure|install|set ?up)\b"
 )
-_SET_UP_CODE = re.compile(
-    r"^\s*(?:\$ )?(?:\w+ (?:install|add) |export \w+=|source \S+activate)", re.MULTILINE
+_SET_UP_CODE = re.compile(r"^[ \t$]*(?:\w+ install |export \w+=|source \S+activate)", re.MULTILINE)
+_SET_UP_TITLE = re.compile(
+    r"\W*(?:step \w+\W+|\d+\W+)?(?:\w+ (?:and |& )?)?"
+    r"(?:pre-?requisites?|set[ -]?up|install(?:ation)?|requirements|before you \w+)(?: (?:and|&) \w+| first)?\W*"
 )
-_ESSENTIAL_TITLE = re.compile(
-    r"\W*(?:step \w+\W+|\d+\W+)?(?:\w+ (?:and |& )?)?(?:pre-?requisites?|set[ -]?up|install(?:ation)?|requirements"
-    r"|before you \w+|safety|warnings?|cautions?)(?: (?:and|&) \w+| notes| rules| first)?\W*",
-    re.IGNORECASE,
+_SAFETY_TITLE = re.compile(
+    r"^\W*(?:safety|warnings?|cautions?|danger|mandatory|guardrails|non-negotiables?)\b"
+)
+# These tell how a skill is found, not how the work is done.
+_SIGNPOST_TITLE = re.compile(
+    r"\W*(?:(?:table of )?contents|when to (?:use|activate|apply|invoke)\b.*|use (?:this )?(?:skill )?when|triggers?"
+    r"|references|(?:additional |external )?resources|further reading|see also|related skills|licen[cs]e|changelog)\W*"
 )
 _FENCE = re.compile(r"^[ \t>]*(?:[-*] |\d+\. )?```[^`\n]*$", re.MULTILINE)
+_SHORT = 400  # characters up to which a section's opening paragraph, or a command, counts as set-up
+_HEADINGS = ("section", "file", "script")
 
 
 @dataclass(frozen=True)
 class Needs:
-    """`local` gives, by position, the other units that must be shown with it. `essential` are the sections
-    on set-up and safety, which go with any step or code of their file. `acts` marks steps and code.
+    """`local` gives, by position, the other units that must be shown with it, and `steps` the run of steps
+    that a step is one of. The `set_up` sections go with any step or code, and the `safety` units with anything.
     """
 
     local: list[tuple[int, ...]]
-    essential: list[int]
-    acts: list[bool]
+    steps: dict[int, range]
+    set_up: list[int]
+    safety: list[int]
+    signposts: frozenset[int]
     intro_warns: bool
 
 
 @lru_cache(maxsize=256)
 def needs(tree: Tree) -> Needs:
-    units = tree.units
-    local: list[tuple[int, ...]] = [() for _ in units]
-    for above, children in enumerate(tree.below):
-        leaves = [
-            p for p in children if not tree.below[p] and units[p].kind not in ("section", "file", "script")
-        ]
-        warnings = [
-            p for p in leaves if units[p].kind not in ("code", "item") and _WARNING.search(units[p].text)
-        ]
-        set_up = [p for p in leaves if _SET_UP.match(units[p].text) or _sets_up(units[p].text)]
-        inherited = (*local[above], above) if above else ()
-        for p in children:
-            if units[p].file == units[above].file:
-                # A long run of cautions is a topic of its own; a unit takes the nearest few.
-                nearest = sorted(warnings[:200], key=lambda other: abs(other - p))[:4]
-                local[p] = (*inherited, *nearest, *(other for other in set_up[:3] if other < p))
-    for run in _fenced_runs(tree):
-        together = {other for p in run for other in (p, *local[p])}
-        for p in run:
-            local[p] = tuple(together)
-    essential = [
-        p for p, unit in enumerate(units) if unit.kind == "section" and _ESSENTIAL_TITLE.fullmatch(unit.title)
+    titles = {p: unit.title.lower() for p, unit in enumerate(tree.units) if unit.kind == "section"}
+    runs = [
+        list(run)
+        for (kind, _), run in groupby(range(len(tree.units)), lambda p: _listed(tree, p))
+        if kind == "step"
     ]
     return Needs(
-        local,
-        essential,
-        [unit.kind in ("step", "code") for unit in units],
-        bool(_WARNING.search(units[0].text, tree.body)),
+        local=_local(tree),
+        steps={p: range(run[0], run[-1] + 1) for run in runs for p in run},
+        set_up=[p for p, title in titles.items() if _SET_UP_TITLE.fullmatch(title)],
+        safety=[p for p, title in titles.items() if _SAFETY_TITLE.match(title)],
+        signposts=frozenset(
+            p
+            for root, title in titles.items()
+            if _SIGNPOST_TITLE.fullmatch(title)
+            for p in tree.subtree(root)
+        ),
+        intro_warns=_warns(tree.units[0].text[tree.body :].lower()),
     )
 
 
-def _sets_up(text: str) -> bool:
-    return len(text) < 400 and bool(_SET_UP_CODE.search(text))
+def _listed(tree: Tree, position: int) -> tuple[str, int]:
+    return tree.units[position].kind, tree.units[position].under
+
+
+def _warns(text: str) -> bool:
+    return any(phrase in text for phrase in _WARNING_PHRASES) or bool(_WARNING.search(text))
+
+
+def _local(tree: Tree) -> list[tuple[int, ...]]:
+    units = tree.units
+    local: list[tuple[int, ...]] = [() for _ in units]
+    for above, children in enumerate(tree.below):
+        if not children:
+            continue
+        inherited = (*local[above], above) if above else ()
+        leaves = [p for p in children if not tree.below[p] and units[p].kind not in _HEADINGS]
+        texts = {p: units[p].text.lower() for p in leaves} if len(children) > 1 else {}
+        warnings = [
+            p for p, text in texts.items() if units[p].kind != "item" and _warns(text.partition("```")[0])
+        ][:200]
+        set_up = [
+            p for p, text in texts.items() if _sets_up(text, p == above + 1 and units[p].kind == "text")
+        ][:3]
+        for p in children:
+            if units[p].file == units[above].file:
+                # A long run of cautions is a topic of its own; a unit takes the nearest few.
+                nearest = sorted(warnings, key=lambda other: abs(other - p))[:4]
+                local[p] = (*inherited, *nearest, *(other for other in set_up if other < p))
+    for run in _fenced_runs(tree):
+        together = tuple({other for p in run for other in (p, *local[p])})
+        local[run.start : run.stop] = [together] * len(run)
+    return local
+
+
+def _sets_up(text: str, opens_section: bool) -> bool:
+    return bool(_SET_UP.match(text) or (len(text) <= _SHORT and (opens_section or _SET_UP_CODE.search(text))))
 
 
 def _fenced_runs(tree: Tree) -> list[range]:
     """Units that a reader takes for one code block: Markdown ends a fence early where fences are nested."""
-    odd = [
-        p
-        for p, unit in enumerate(tree.units)
-        if unit.kind != "script" and "```" in unit.text and len(_FENCE.findall(unit.text)) % 2
-    ]
+    fenced = (
+        (p, unit.text) for p, unit in enumerate(tree.units) if unit.kind != "script" and "```" in unit.text
+    )
+    odd = [p for p, text in fenced if text.count("```") != 2 and len(_FENCE.findall(text)) % 2]
     pairs = zip(odd[::2], odd[1::2], strict=False)
     return [range(a, b + 1) for a, b in pairs if tree.units[a].file == tree.units[b].file]

@@ -15,7 +15,7 @@ from skillgraph.engine.layout import SEPARATOR
 
 _BASE = 0.3  # the worth of a piece with none of the task's words, beside 1 more for the most relevant
 _CODE = 3.0  # how many times more a piece is worth again for being all code
-_INTRO = 2.0
+_INTRO, _SIGNPOST = 2.0, 0.2
 _SHARE_POWER = 0.75
 _OVERHEAD = 120  # characters reckoned for a piece's heading
 _REPEAT = 0.1  # what a term still adds when it was shown before; a rare term adds about 8 the first time
@@ -52,6 +52,7 @@ class _Packer:
             code = (skill.code[stop] - skill.code[start]) / max(size, 1)
             worth = skill.share**_SHARE_POWER * (_BASE + max(skill.relevance[start:stop]))
             worth *= _INTRO if start == 0 else 1 + _CODE * code
+            worth *= _SIGNPOST if start in block.needs.signposts else 1
         terms = skill.terms(start, stop)
         gain = sum(map(skill.rarity.__getitem__, terms - self._covered)) + _REPEAT * len(terms)
         return _Piece(-worth * gain / (size + _OVERHEAD), i, (start, stop), worth)
@@ -62,28 +63,65 @@ class _Packer:
         return [self._piece(i, p, block.skill.tree.subtree(p).stop) for p in roots]
 
     def _parts(self, i: int, position: int) -> list[_Piece]:
-        tree = self._blocks[i].skill.tree
-        return [self._piece(i, p, tree.subtree(p).stop) for p in tree.below[position]]
+        block, tree = self._blocks[i], self._blocks[i].skill.tree
+        below = [] if position in block.layout.rewritten else tree.below[position]
+        parts = [self._piece(i, p, tree.subtree(p).stop) for p in below]
+        return [self._piece(i, 0, 1), *parts] if below and position == 0 else parts
 
-    def fill(self, heap: list[_Piece], until: Block | None = None) -> None:
+    def open(self, i: int, pieces: list[_Piece]) -> None:
+        """Give a skill its most relevant piece that fits. Failing that, its description and where to read it."""
+        block = self._blocks[i]
+
+        def relevance(piece: _Piece) -> float:
+            return (piece.span[0] not in block.needs.signposts) + max(
+                block.skill.relevance[slice(*piece.span)]
+            )
+
+        while pieces and not block.is_open:
+            pieces.sort(key=relevance)
+            start, stop = pieces.pop().span
+            # Only the first skill is worth having in scraps.
+            if not self.take(block, range(start, stop)) and (i == 0 or block.is_large(start)):
+                pieces += self._parts(i, start)
+        if (
+            not block.is_open
+            and (i == 0 or block.skill.choice.needed_by)
+            and block.routing[0].action != "skip"
+        ):
+            self.take(block, [])
+
+    def fill(self, heap: list[_Piece]) -> None:
         """Lazy greedy: gains only fall, so a piece that still leads after a fresh look is the best."""
         heapq.heapify(heap)
-        while heap and not (until and until.is_open):
+        while heap:
             _, i, (start, stop), worth = heapq.heappop(heap)
-            block, parts = self._blocks[i], self._blocks[i].skill.tree.below[start]
-            if not parts and start and block.skill.size(start) > self._room:
+            block = self._blocks[i]
+            divisible = stop > start + 1 and block.is_large(start)
+            if (
+                start
+                and not divisible
+                and block.skill.size(start) > self._room
+                and start not in block.layout.rewritten
+            ):
                 continue
             fresh = self._piece(i, start, stop, worth)
             if heap and fresh.priority > 0.95 * heap[0].priority:
                 heapq.heappush(heap, fresh)
-            elif not self.take(block, range(start, stop)) and stop > start + 1 and block.is_divisible(start):
+            elif (
+                self._may_take(block, start, stop) and not self.take(block, range(start, stop)) and divisible
+            ):
                 for piece in self._parts(i, start):
                     heapq.heappush(heap, piece)
 
+    def _may_take(self, block: Block, start: int, stop: int) -> bool:
+        """A skill does not come in for a piece that says little."""
+        if block.is_open or len(block.skill.tree.units) == 1:
+            return True
+        return stop > 1 and start not in block.needs.signposts
+
     def intro(self, i: int) -> list[_Piece]:
         """The text before the first section competes like a piece."""
-        block = self._blocks[i]
-        return [self._piece(i, 0, 1)] if block.routing[0].action in ("accept", "decompose") else []
+        return [self._piece(i, 0, 1)] if self._blocks[i].routing[0].action == "decompose" else []
 
 
 def pack(blocks: Sequence[Block], budget: int) -> None:
@@ -91,13 +129,11 @@ def pack(blocks: Sequence[Block], budget: int) -> None:
     packer, waiting = _Packer(blocks, budget), []
     for i, block in enumerate(blocks):
         pieces = packer.pieces(i)
-        # A likely skill gets its best piece before any gets a second, so that each need is served.
+        # A likely skill gets one piece before any gets a second, so that each need is served.
         if i == 0 or block.skill.choice.is_likely:
-            packer.fill(pieces, until=block)
+            packer.open(i, pieces)
         waiting += pieces + packer.intro(i)
     packer.fill(waiting)
-    if blocks and not any(block.is_open for block in blocks) and blocks[0].routing[0].action != "skip":
-        packer.take(blocks[0], [])  # its description, and where to read it
 
 
 def pack_in_order(blocks: Sequence[Block], budget: int) -> None:

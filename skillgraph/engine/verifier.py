@@ -8,8 +8,8 @@ from skillgraph.graph.registry import Registry, VerifierRule
 
 Routing = dict[int, Verdict]  # by position, for the visited units of one skill
 
-# Characters up to which a subtree is judged as one. A list of steps misleads when it has gaps.
-_WHOLE, _WHOLE_LIST = 600, 2_000
+# Characters up to which a subtree is judged as one, unless it has subsections to judge.
+_WHOLE, _WHOLE_WITH_SUBSECTIONS = 1_200, 500
 # The relevance that a section needs: in a likely skill, in a doubtful one, and in a file beside SKILL.md.
 _NEEDED, _NEEDED_DOUBTFUL, _NEEDED_BESIDE = 0.06, 0.2, 0.5
 
@@ -83,7 +83,8 @@ def _visit(skill: Admitted, position: int, budget: int) -> Visit:
     needed = _NEEDED if skill.choice.is_likely or skill.share > 0.5 else _NEEDED_DOUBTFUL
     if unit.file != tree.units[0].file:
         needed = _NEEDED_BESIDE
-    whole = min(_WHOLE_LIST if unit.kind == "list" else _WHOLE, budget / 3)
+    has_subsections = any(tree.units[child].kind == "section" for child in tree.below[position])
+    whole = min(_WHOLE_WITH_SUBSECTIONS if has_subsections else _WHOLE, budget / 2)
     if unit.kind == "script":
         verdict = Verdict("skip", "a script is run, not read")
     elif position and most < needed and _skippable(skill, position):

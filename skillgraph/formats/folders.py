@@ -117,9 +117,6 @@ def read_file(path: str) -> File:
         return File(file.read(), bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR))
 
 
-_read = read_file
-
-
 def _unreadable(error: OSError) -> str:
     return f"It cannot be read: {error.strerror}. Check that it exists and that you may read it."
 

@@ -16,7 +16,7 @@ _PREAMBLE = 1_500  # characters before the first section that stay with the poli
 _MARKDOWN = {".md", ".markdown"}
 _SCRIPTS = {".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".r", ".sql"}
 _DEPENDENCY_FIELDS = ("requires", "dependencies", "depends_on", "depends-on", "prerequisites")
-_MARKER = re.compile(r"\A[\s>#]*(?:\d+[.)]|[-*+])?\s*")
+_MARKER = re.compile(r"\A[\s>#]*(?:(?:\d+[.)]|[-*+])\s)?\s*")
 _PRIMITIVES: dict[str, Kind] = {"code": "code", "table": "table", "step": "step", "item": "item"}
 
 

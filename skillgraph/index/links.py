@@ -16,10 +16,23 @@ from skillgraph.models.encoders import Vectors
 
 # An edge's kind. NEEDS is a reference to a prerequisite, and PART one to a file of the same skill.
 REFERS, NEEDS, PART, SHARES, SIMILAR, CO_USED = range(6)
-RELATIONS: tuple[Relation, ...] = (*["REFERENCES"] * 3, "SHARES_TOOL", "SIMILAR_TO", "CO_USED")  # type: ignore[arg-type]
+RELATIONS: tuple[Relation, ...] = (
+    "REFERENCES",
+    "REFERENCES",
+    "REFERENCES",
+    "SHARES_TOOL",
+    "SIMILAR_TO",
+    "CO_USED",
+)
 
-# A mention's kind: what a skill is called, three ways to name another, a tool, and a file of its own.
-_CALLED, _IN_PASSING, _AS_SKILL, _AS_NEEDED, _TOOL, _FILE = range(6)
+# A mention's kind: what a skill is called, four ways to name another, a tool, and a file of its own.
+_CALLED, _IN_PASSING, _AS_SKILL, _NEEDED, _NEEDED_AS_SKILL, _TOOL, _FILE = range(7)
+_EDGES = {
+    _IN_PASSING: (REFERS, 0.5),
+    _AS_SKILL: (REFERS, 1.0),
+    _NEEDED: (NEEDS, 1.0),
+    _NEEDED_AS_SKILL: (NEEDS, 1.0),
+}
 
 _NEIGHBOURS = 5
 _SIMILAR_FROM = 0.5
@@ -27,6 +40,7 @@ _RARE_TOOL = 8  # skills
 
 _HYPHENATED = re.compile(r"(?<![\w-])\w++(?:-\w++)++")
 _AS_A_SKILL = re.compile(r"(?<![\w-])([\w-]++)(?:/skill\.md|[`*\"']++ skill\b)|skills?[: ]+[`*\"']++([\w-]+)")
+_QUOTED = re.compile(r"`(\w++)`|\bthe (\w++) skill\b")
 _PREREQUISITE = re.compile(
     r"prerequisite|required (?:background|sub-skill|skill)|depends on|(?:read|load|run|use) [^.\n]{1,80} first\b"
 )
@@ -46,19 +60,11 @@ _Edge = tuple[int, int, int, int, int, float]
 def mentions(tree: Tree, row: int) -> Iterator[tuple[int, int, int, int]]:
     """What a skill is called and what it names, as MENTION records, each at its first or plainest place."""
     own = {_slug(tree.name), _slug(tree.id.rpartition("/")[2])}
-    names = {_slug(name): (_AS_NEEDED, 0) for name in tree.requires}
+    names = {_slug(name): (_NEEDED, 0) for name in tree.requires}
     tools: dict[str, int] = {}
     files = {unit.file: at for at, unit in enumerate(tree.units) if unit.kind in ("file", "script")}
     for position, unit in enumerate(tree.units):
-        text = unit.text.lower()
-        explicit = {a or b for a, b in _AS_A_SKILL.findall(text)} if "skill" in text else set()
-        found = explicit.union(_HYPHENATED.findall(text)) if "-" in text else explicit
-        needed = bool(found) and (
-            "prerequisite" in tree.units[unit.under].title.lower()
-            or (len(text) < 600 and _PREREQUISITE.search(text))
-        )
-        for name in found:
-            kind = _AS_NEEDED if needed else _AS_SKILL if name in explicit else _IN_PASSING
+        for name, kind in _names(unit.text.lower(), tree.units[max(unit.under, 0)].title.lower()):
             if kind > names.get(name, (_CALLED,))[0]:
                 names[name] = kind, position
         for tool in _tools(unit.text, unit.kind == "script"):
@@ -69,6 +75,19 @@ def mentions(tree: Tree, row: int) -> Iterator[tuple[int, int, int, int]]:
     yield from ((key(name), _CALLED, row, 0) for name in own)
     yield from ((key(name), kind, row, at) for name, (kind, at) in names.items() if name not in own)
     yield from ((key(f"tool {tool}"), _TOOL, row, at) for tool, at in tools.items())
+
+
+def _names(text: str, heading: str) -> Iterator[tuple[str, int]]:
+    """Whatever may be another skill's name. A plain word is one only where it is quoted as a need, or as a skill."""
+    says_skill = "skill" in text
+    as_skill = {a or b for a, b in _AS_A_SKILL.findall(text)} if says_skill else set()
+    others = [word for chunk in text.split() if "-" in chunk for word in _HYPHENATED.findall(chunk)]
+    is_cued = len(text) < 600 and any(cue in text for cue in ("prereq", "required", "depends", "first"))
+    needed = "prerequisite" in heading or (is_cued and _PREREQUISITE.search(text))
+    if needed or says_skill:
+        others += (b or a for a, b in _QUOTED.findall(text) if needed or b)
+    yield from ((name, _NEEDED_AS_SKILL if needed else _AS_SKILL) for name in as_skill)
+    yield from ((name, _NEEDED if needed else _IN_PASSING) for name in others)
 
 
 def _slug(name: str) -> str:
@@ -118,8 +137,8 @@ def _named_edges(named: NDArray[np.void], ids: list[str]) -> Iterator[_Edge]:
             yield from _references(group, ids)
             continue
         for (_, a, a_at), (_, b, b_at) in combinations(group, 2):
-            *ends, weight = shared.get((a, b), (a, a_at, b, b_at, SHARES, 0.0))
-            shared[a, b] = (*ends, min(1.0, weight + 1 / size))  # type: ignore[assignment]
+            _, a_at, _, b_at, _, weight = shared.get((a, b), (a, a_at, b, b_at, SHARES, 0.0))
+            shared[a, b] = a, a_at, b, b_at, SHARES, min(1.0, weight + 1 / size)
     yield from shared.values()
 
 
@@ -128,17 +147,10 @@ def _references(group: list[tuple[int, int, int]], ids: list[str]) -> Iterator[_
     called = {os.path.dirname(ids[row]): row for kind, row, _ in group if kind == _CALLED}
     for kind, row, at in group:
         target = called.get(os.path.dirname(ids[row]))
-        if target is None and kind != _IN_PASSING and len(called) == 1:
+        if target is None and kind in (_AS_SKILL, _NEEDED_AS_SKILL) and len(called) == 1:
             (target,) = called.values()
         if kind != _CALLED and target is not None:
-            yield (
-                row,
-                at,
-                target,
-                0,
-                NEEDS if kind == _AS_NEEDED else REFERS,
-                0.5 if kind == _IN_PASSING else 1.0,
-            )
+            yield row, at, target, 0, *_EDGES[kind]
 
 
 def _similar(vectors: Vectors, base: Segment | None, dead: frozenset[int], edges: list[_Edge]) -> Floats:
