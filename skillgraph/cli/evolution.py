@@ -1,5 +1,184 @@
 """`evolve`, `proposals` and `forget`."""
 
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
 import typer
 
+from skillgraph.cli.common import Budget, Domain, Json, emit, open_graph
+from skillgraph.cli.rollouts import Env, EnvTag, Fresh, Jobs, Ray, Rollouts, Timeout
+from skillgraph.errors import ConflictError, InputError, require_extra
+
+if TYPE_CHECKING:
+    from skillgraph.evolve.proposals import Proposal
+
 app = typer.Typer()
+proposals = typer.Typer(help="Review what `evolve --dry-run` saved.", no_args_is_help=True)
+app.add_typer(proposals, name="proposals")
+
+Tasks = Annotated[Path | None, typer.Option("--tasks", metavar="FILE", help="A JSON Lines task file.")]
+Ids = Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Proposals' ids.")]
+EveryPending = Annotated[bool, typer.Option("--all", help="Every pending proposal.")]
+
+
+@app.command()
+def evolve(
+    env: Env,
+    rollouts: Rollouts,
+    tasks: Tasks = None,
+    reported: Annotated[
+        bool, typer.Option("--reported", help="Also use the tasks that agents reported on.")
+    ] = False,
+    domain: Domain = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Save proposals, and change no skill.")] = False,
+    writer: Annotated[
+        Literal["auto", "local", "llm"],
+        typer.Option(help="auto: the local writer, and a language model if one is named."),
+    ] = "auto",
+    tokens: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The most tokens, of the writer and the environment together."),
+    ] = None,
+    iterations: Annotated[int | None, typer.Option(metavar="N", help="The most iterations (5).")] = None,
+    cost_weight: Annotated[float | None, typer.Option(help="What a full context costs in J (0.05).")] = None,
+    margin: Annotated[
+        float | None, typer.Option(help="The reward that a rule may lose to save context (0.02).")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw J by iteration: .png, .svg or .pdf.")
+    ] = None,
+    budget: Budget = None,
+    env_tag: EnvTag = "",
+    jobs: Jobs = None,
+    timeout: Timeout = 900.0,
+    fresh: Fresh = False,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Improve the live library from an agent's failures. Only edits that help unseen tasks are kept."""
+    from skillgraph.runs.runner import Execution
+
+    if plot:
+        require_extra("plot", "matplotlib")
+        if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
+            raise InputError(
+                f"Cannot draw to {plot}. Name a .png, .svg or .pdf file in a folder that exists."
+            )
+    with open_graph(budget=budget) as graph:
+        report = graph.evolution.run(
+            tasks,
+            env,
+            rollouts,
+            env_tag=env_tag,
+            reported=reported,
+            writer=writer,
+            execution=Execution(jobs, timeout, fresh, ray),
+            tell=lambda line: print(line, file=sys.stderr, flush=True),
+            domain=domain,
+            dry_run=dry_run,
+            tokens=tokens,
+            iterations=iterations,
+            cost_weight=cost_weight,
+            margin=margin,
+        )
+    emit(report.to_json(), as_json, report.__str__)
+    if plot:
+        report.plot(plot)
+
+
+def _print(found: "list[Proposal]", as_json: bool) -> None:
+    from skillgraph.evolve.report import evidence, heading
+
+    text = "\n".join(f"{heading(each)}\n    {evidence(each)}" for each in found)
+    emit([each.to_json() for each in found], as_json, text or "There are no such proposals.")
+
+
+@proposals.command("list")
+def list_proposals(
+    every: Annotated[bool, typer.Option("--all", help="Committed and rejected ones too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the pending proposals, with their evidence."""
+    with open_graph() as graph:
+        _print(graph.evolution.proposals(None if every else "pending"), as_json)
+
+
+@proposals.command()
+def show(id: str, as_json: Json = False) -> None:
+    """Show a proposal's diff, its evidence and the tasks that led to it."""
+    from skillgraph.evolve.report import evidence, heading
+
+    with open_graph() as graph:
+        found = graph.evolution.proposal(id)
+    lines = [heading(found), evidence(found), f"Writer: {found.writer} {found.note}".strip()]
+    lines += [f"Tasks: {', '.join(found.tasks)}"] if found.tasks else []
+    emit(found.to_json(), as_json, "\n".join([*lines, "", found.diff]).rstrip())
+
+
+def _named(ids: list[str] | None, every: bool, pending: "list[Proposal]") -> list[str]:
+    if bool(ids) == every:
+        raise InputError("Say which proposals are meant. Give their ids, or else --all.")
+    return ids or [each.id for each in pending]
+
+
+@proposals.command()
+def accept(
+    ids: Ids = None,
+    every: EveryPending = False,
+    tasks: Tasks = None,
+    env: Annotated[
+        str | None, typer.Option("--env", metavar="ENV", help="By default, that of its run.")
+    ] = None,
+    env_tag: Annotated[str | None, typer.Option(help="By default, that of its run.")] = None,
+    rollouts: Annotated[int | None, typer.Option(metavar="N", help="By default, the cap of its run.")] = None,
+    jobs: Jobs = None,
+    timeout: Timeout = 900.0,
+    as_json: Json = False,
+) -> None:
+    """Check proposals again on the current head, and commit those that still hold."""
+    from skillgraph.runs.runner import Execution
+
+    with open_graph() as graph:
+        named, execution = _named(ids, every, graph.evolution.proposals()), Execution(jobs, timeout)
+        found = graph.evolution.accept(
+            *named, tasks=tasks, env=env, env_tag=env_tag, rollouts=rollouts, execution=execution
+        )
+    _print(found, as_json)
+    if failed := [each for each in found if each.status != "committed"]:
+        raise ConflictError(
+            f"{len(failed)} of {len(found)} were not committed. {failed[0].id}: {failed[0].verdict}"
+        )
+
+
+@proposals.command()
+def reject(
+    ids: Ids = None,
+    every: EveryPending = False,
+    reason: Annotated[str, typer.Option(help="Why, for the record.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Reject proposals, so that they are not made again."""
+    with open_graph() as graph:
+        _print(
+            graph.evolution.reject(*_named(ids, every, graph.evolution.proposals()), reason=reason), as_json
+        )
+
+
+@app.command()
+def forget(
+    task: Annotated[str, typer.Argument(help="The task's id, or its whole text.")],
+    every: Annotated[bool, typer.Option("--all", help="Every task that has this id.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Erase a task's text, traces and feedback, and list the revisions that it led to."""
+    with open_graph() as graph:
+        gone = graph.evolution.forget(task, every)
+    lines = [f"Erased the task's text, and that of {gone.records} records and {gone.proposals} proposals."]
+    lines.append(
+        "It led to these, which may hold some of its words:" if gone.revisions else "It led to no revision."
+    )
+    lines += [
+        f"  version {each['version']}: {each['op']} {each['subject']} {each['id']}" for each in gone.revisions
+    ]
+    emit(gone, as_json, "\n".join(lines))

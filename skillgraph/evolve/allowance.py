@@ -22,7 +22,9 @@ class Allowance:
 
     @property
     def tokens_left(self) -> int | None:
-        return None if self.tokens is None else self.tokens - self.runner.spend.tokens - self.written["tokens"]
+        return (
+            None if self.tokens is None else self.tokens - self.runner.spend.tokens - self.written["tokens"]
+        )
 
     @property
     def left(self) -> int:
@@ -44,6 +46,6 @@ class Allowance:
             size = min(self.runner.execution.jobs or 1, self.left) if self.runner.spend.calls else 1
             batch = rollouts[len(outcomes) : len(outcomes) + max(1, size)]
             ran = self.runner.run(batch) if self.affords(batch, 0) else [None]
-            self._costliest = max(self._costliest, *(each and each.tokens or 0 for each in ran))
+            self._costliest = max(self._costliest, *((each and each.tokens) or 0 for each in ran))
             outcomes += ran
         return outcomes

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, variance
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from skillgraph.evolve.allowance import Allowance
 from skillgraph.evolve.episodes import Episode, wording
 from skillgraph.evolve.options import Options
 from skillgraph.evolve.sides import Seat
-from skillgraph.evolve.significance import p_value, worth
+from skillgraph.evolve.significance import Noise, p_value
 from skillgraph.evolve.state import State
 from skillgraph.formats.tasks import Task
 from skillgraph.models.encoders import Encoder, Vectors
@@ -26,6 +26,8 @@ from skillgraph.runs.rollouts import Rollout, seed_for
 
 _NOISE_SAMPLE = 24
 _SEEDS_FROM = (0.04, 0.12)  # variances between seeds from which a second and a third seed are run
+_ERRATIC = 0.25
+_PLACEBO = "\n\nThat is all."
 _NEAR_RANK = 3
 _NEAREST = 20
 _ALL_NEAR = 60  # up to this many tasks, all are near
@@ -49,7 +51,7 @@ class Comparison(NamedTuple):
 
     rewards: dict[str, float]
     objective: dict[str, float]
-    replicates: float
+    noise: Noise
 
     @property
     def gain(self) -> float:
@@ -65,11 +67,7 @@ class Comparison(NamedTuple):
 
     @property
     def p(self) -> float:
-        return p_value(list(self.rewards.values()), self.replicates)
-
-    def summary(self) -> dict[str, float]:
-        better, worse = (sum(sign * each > 0 for each in self.rewards.values()) for sign in (1, -1))
-        return {"tasks": len(self.rewards), "better": better, "worse": worse, "gain": self.gain, "j": self.j}
+        return p_value(list(self.rewards.values()), self.noise)
 
 
 class Score(NamedTuple):
@@ -106,14 +104,20 @@ class Bench:
 
     def __init__(self, allowance: Allowance, encoder: Encoder, options: Options) -> None:
         self.allowance, self.options = allowance, options
-        self.seeds, self.variance = 1, 0.0
+        self.noise = Noise()
         self._encoder = Remembering(encoder)
         self._engines: WeakKeyDictionary[State, tuple[Engine, dict[str, Context]]] = WeakKeyDictionary()
         self._vectors: dict[str, Vectors] = {}
 
     @property
     def noisy(self) -> bool:
-        return self.variance >= _SEEDS_FROM[0]
+        return self.noise.variance >= _SEEDS_FROM[0]
+
+    @property
+    def erratic(self) -> bool:
+        """Whether rewards change by themselves nearly as often as coins would."""
+        seeds, placebos = 2 * self.noise.variance, self.noise.flips / max(self.noise.placebos, 1)
+        return max(seeds, placebos) >= _ERRATIC
 
     def _engine(self, state: State) -> tuple[Engine, dict[str, Context]]:
         if state not in self._engines:
@@ -133,18 +137,22 @@ class Bench:
 
     def _rollouts(self, state: State, case: Case, seeds: int | None = None) -> list[Rollout]:
         text = self.context(state, case).text
-        return [Rollout(case.task, text, seed_for(case.task, i)) for i in range(seeds or self.seeds)]
+        return [Rollout(case.task, text, seed_for(case.task, i)) for i in range(seeds or self.noise.seeds)]
 
     def _run(self, groups: Sequence[Sequence[Rollout]]) -> list[list[Outcome | None]]:
         outcomes = iter(self.allowance.run([rollout for group in groups for rollout in group]))
         return [[next(outcomes) for _ in group] for group in groups]
 
     def gauge_noise(self, state: State, cases: Sequence[Case], affordable: int) -> None:
-        """Run some tasks on two seeds. The more they differ, the more seeds are used, up to `affordable`."""
-        sample = cases[:: math.ceil(len(cases) / _NOISE_SAMPLE)]
-        pairs = self._run([self._rollouts(state, case, 2) for case in sample])
-        self.variance = fmean([variance([a.reward, b.reward]) for a, b in pairs if a and b] or [0.0])
-        self.seeds = max(1, min(1 + sum(self.variance >= each for each in _SEEDS_FROM), affordable))
+        """Run some tasks again, on another seed and with a placebo. Noise calls for up to `affordable` seeds."""
+        size = min(_NOISE_SAMPLE, self.options.rollouts // 12)
+        sample = cases[:: math.ceil(len(cases) / size)] if size else []
+        pairs = [self._rollouts(state, case, 2) for case in sample]
+        ran = self._run([[one, two, replace(one, context=one.context + _PLACEBO)] for one, two in pairs])
+        spread = fmean([variance([a.reward, b.reward]) for a, b, _ in ran if a and b] or [0.0])
+        flips = [abs(a.reward - c.reward) for a, _, c in ran if a and c]
+        seeds = max(1, min(1 + sum(spread >= each for each in _SEEDS_FROM), affordable))
+        self.noise = Noise(seeds, spread, len(flips), sum(flips))
 
     def _outcomes(self, state: State, cases: Sequence[Case]) -> dict[Case, list[Outcome]]:
         ran = self._run([self._rollouts(state, case) for case in cases])
@@ -192,20 +200,27 @@ class Bench:
         if len(cases) <= _ALL_NEAR:
             return list(cases)
         vectors = np.array([self.vector(old, case) for case in cases])
-        rewritten = [id for id in skills if new.snapshot.digests.get(id) not in (None, old.snapshot.digests.get(id))]
-        nearest = {i for id in rewritten for i in np.argsort(-vectors @ new.snapshot.vector(id))[:_NEAREST].tolist()}
+        rewritten = [
+            id for id in skills if new.snapshot.digests.get(id) not in (None, old.snapshot.digests.get(id))
+        ]
+        nearest = {
+            i for id in rewritten for i in np.argsort(-vectors @ new.snapshot.vector(id))[:_NEAREST].tolist()
+        }
         return [
             case
             for i, case in enumerate(cases)
             for context in [self.context(old, case)]
-            if i in nearest or any(each.id in skills for each in (*context.skills, *context.candidates[:_NEAR_RANK]))
+            if i in nearest
+            or any(each.id in skills for each in (*context.skills, *context.candidates[:_NEAR_RANK]))
         ]
 
     def compare(
         self, old: State, new: State, cases: Sequence[Case], floor: int = 0, most: int | None = None
     ) -> Comparison | None:
         """On the first `most` tasks whose context differs. None if that would leave fewer than `floor` rollouts."""
-        changed = [case for case in cases if self.context(old, case).text != self.context(new, case).text][:most]
+        changed = [case for case in cases if self.context(old, case).text != self.context(new, case).text][
+            :most
+        ]
         groups = [self._rollouts(state, case) for case in changed for state in (old, new)]
         rollouts = [rollout for group in groups for rollout in group]
         if not self.allowance.affords(rollouts, floor):
@@ -219,4 +234,4 @@ class Bench:
                 grown = len(self.context(new, case).text) - len(self.context(old, case).text)
                 rewards[case.key] = fmean(paired)
                 objective[case.key] = fmean(paired) - self.options.cost_weight * grown / self.options.budget
-        return Comparison(rewards, objective, worth(self.seeds, self.variance))
+        return Comparison(rewards, objective, self.noise)

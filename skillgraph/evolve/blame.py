@@ -81,7 +81,9 @@ def _prior(suspects: list[str], peers: Sequence[Episode]) -> np.ndarray:
     failed = np.array([episode.failed for episode in peers])
     with_it = betaln(1 + (shown & ~failed).sum(axis=1), 3 + (shown & failed).sum(axis=1))
     without = betaln(1 + (~shown & ~failed).sum(axis=1), 1 + (~shown & failed).sum(axis=1))
-    spoken = {t for each in peers if each.failed for t in terms(f"{each.feedback} {each.output} {each.trace}")}
+    spoken = {
+        t for each in peers if each.failed for t in terms(f"{each.feedback} {each.output} {each.trace}")
+    }
     quoted = [np.mean([term in spoken for term in terms(text)] or [0]) for text in suspects]
     odds = with_it + without + 4 * np.square(quoted)
     return np.asarray(np.exp(np.maximum(odds - odds.max(), -7)))

@@ -14,12 +14,15 @@ from skillgraph.evolve.episodes import Episode, plain
 from skillgraph.evolve.feedback import Advice, shared_feedback
 from skillgraph.evolve.forms import Form, is_bare, learn_form
 from skillgraph.evolve.privacy import Privacy
-from skillgraph.index.snapshot import Snapshot
+from skillgraph.evolve.state import State
+from skillgraph.models.encoders import Vectors, normalise
 
 Cause = Literal["missing", "wrong", "harmful", "routing", "unexplained"]
 
 _URGENCY = {"harmful": 0, "wrong": 0, "missing": 0, "routing": 1, "unexplained": 2}
-_SMALL_GROUP = 4
+# In cosines: the least between a skill and the tasks that it is for, the lead by which one answer beats
+# another, and what it adds that the skill is named after an answer.
+_RELATED, _CLEARLY, _NAMED = 0.25, 0.08, 0.2
 _ALIKE = 0.45  # the cosine from which a task is of another's kind, or a skill's own
 _ANSWER_CHARS = 200
 _TRACE_LINES = 12
@@ -29,8 +32,8 @@ _TRACE_LINES = 12
 class Finding:
     """Failures with one cause. `passes` are tasks of the same kind that went well.
 
-    `skill` is the one that is wrong or harmful, or that should have been shown. `text` is what in it is
-    wrong or harmful; it is empty if the whole skill harms.
+    `skill` is the one that is wrong or harmful, or that should have been shown. `text` is the piece of it
+    that harms, and is empty if the whole skill does. `said` is the wrong answer that it gives.
     """
 
     cause: Cause
@@ -39,17 +42,18 @@ class Finding:
     advice: Advice | None = None
     skill: str | None = None
     text: str = ""
+    said: str = ""
 
 
 class Diagnosis:
     """What the episodes of the writer's tasks say about a snapshot."""
 
-    def __init__(self, episodes: Sequence[Episode], snapshot: Snapshot, blames: Sequence[Blame] = ()) -> None:
+    def __init__(self, episodes: Sequence[Episode], state: State, blames: Sequence[Blame] = ()) -> None:
         self.episodes = episodes
-        self.snapshot = snapshot
+        self.snapshot, self._encoder = state.snapshot, state.encoder
         self._blames = blames
         ranked = sorted({id for episode in episodes for id in episode.context.ranking})
-        self.trees = {id: snapshot.tree(id) for id in ranked}
+        self.trees = {id: self.snapshot.tree(id) for id in ranked}
         self.privacy = Privacy(episodes, (tree.description for tree in self.trees.values()))
 
     @cached_property
@@ -61,7 +65,7 @@ class Diagnosis:
     @cached_property
     def findings(self) -> list[Finding]:
         """Every failure is in exactly one."""
-        found = [Finding("harmful", each.failures, skill=each.skill, text=each.text) for each in self._blames]
+        found = list(map(self._harm, self._blames))
         found += [self._explain(advice, failures) for advice, failures in self._advised]
         for more in self._from_traces, self._harmful_skills, self._unexplained:
             explained = {episode for finding in found for episode in finding.failures}
@@ -73,11 +77,22 @@ class Diagnosis:
         several = [finding for finding in self.findings if len(finding.failures) > 1]
         return sorted(several, key=lambda each: (_URGENCY[each.cause], -len(each.failures)))
 
+    def _harm(self, blame: Blame) -> Finding:
+        """A piece that harms is only wrong if the agent repeats a value from it, and the feedback names another."""
+        said, piece = self._echoed(blame.skill, blame.failures) or "", f" {plain(blame.text)} "
+        for advice, _ in (
+            shared_feedback(blame.failures, self.privacy)[:1] if f" {plain(said)} " in piece else ()
+        ):
+            if advice.named and len(advice.answers) == 1 and f" {_key(advice)} " not in piece:
+                return Finding("harmful", blame.failures, [], advice, blame.skill, blame.text, said)
+        return Finding("harmful", blame.failures, skill=blame.skill, text=blame.text)
+
     @cached_property
     def _advised(self) -> list[tuple[Advice, list[Episode]]]:
         blamed = {episode for blame in self._blames for episode in blame.failures}
-        groups = shared_feedback([e for e in self.episodes if e.failed and e not in blamed], self.privacy)
         known = {plain(answer) for answer in self._answers.values()} | self._passed.keys()
+        unblamed = [episode for episode in self.episodes if episode.failed and episode not in blamed]
+        groups = shared_feedback(unblamed, self.privacy, known)
         settled = []
         for advice, failures in groups:
             sure = [answer for answer in advice.answers if plain(answer) in known]
@@ -100,46 +115,49 @@ class Diagnosis:
         return dict(passed)
 
     @cached_property
-    def _pull(self) -> dict[str, Counter[str]]:
-        """For each skill, how strongly the tasks with each right answer are drawn to it.
-
-        That is their mean reciprocal rank, and more if the skill is named after the answer.
-        """
+    def _kinds(self) -> dict[str, Vectors]:
+        """For each right answer, the mean vector of the tasks that need it."""
         groups = {answer: list(passes) for answer, passes in self._passed.items()}
         for advice, failures in self._advised:
             groups.setdefault(_key(advice), []).extend(failures)
-        pull: dict[str, Counter[str]] = defaultdict(Counter)
-        for answer, members in groups.items():
-            for episode in members:
-                for rank, id in enumerate(episode.context.ranking, 1):
-                    pull[id][answer] += 1 / rank / max(len(members), _SMALL_GROUP)  # type: ignore[assignment]
-        for id, tree in self.trees.items():
-            pull[id][plain(tree.name)] += 1
-        return pull
+        return {answer: np.mean([each.vector for each in group], axis=0) for answer, group in groups.items()}
+
+    def _scope(self, id: str) -> Vectors:
+        """What a skill is for. In the library's form, that is its examples, whatever its answer says."""
+        slots = self.form.read(self.trees[id].description) if self.form and id in self._answers else None
+        examples = [slot for slot in slots or () if slot != self._answers[id]]
+        return normalise(self._encoder.encode(examples).sum(axis=0)) if examples else self.snapshot.vector(id)
 
     def _misleads(self, id: str, said: str) -> str | None:
-        """The answer that a skill's own tasks need, if that is clearly not what it says."""
-        pull = self._pull[id]
-        needed, strength = pull.most_common(1)[0]
-        others = [(answer, each) for answer, each in pull.most_common(2) if answer != plain(self.trees[id].name)]
-        if strength == 1 and others:  # a name that is no task's answer says nothing
-            needed, strength = others[0]
-        return needed if strength > 0.25 and pull[plain(said)] < strength / 3 else None
+        """The answer that the tasks most like a skill need, if that is clearly not what the skill says."""
+        scope, name = self._scope(id), plain(self.trees[id].name)
+        kinds = self._kinds
+        if plain(said) not in kinds:  # no task needs it, so its own words must speak for it
+            kinds = kinds | {plain(said): self._encoder.encode([said])[0]}
+        fit = {answer: float(vector @ scope) + _NAMED * (answer == name) for answer, vector in kinds.items()}
+        needed = max(fit, key=fit.__getitem__)
+        return needed if fit[needed] > max(_RELATED, fit[plain(said)] + _CLEARLY) else None
 
     def _explain(self, advice: Advice, failures: list[Episode]) -> Finding:
         key = _key(advice)
         passes = self._passed.get(key, [])
-        near = sorted({id for e in failures for id in e.context.ranking}, key=lambda i: (-self._pull[i][key], i))
-        for id in near:
+        near = {id for episode in failures for id in episode.context.ranking}
+        near |= {id for id, tree in self.trees.items() if plain(tree.name) == key}
+        closest = sorted(near, key=lambda id: (-float(self._kinds[key] @ self._scope(id)), id))
+        for id in closest:
             said = self._answers.get(id) or self._echoed(id, failures)
             if said and plain(said) != key and self._misleads(id, said) == key:
-                return Finding("wrong", failures, passes, advice, id, said)
-        holders = [id for id, said in self._answers.items() if plain(said) == key and not self._misleads(id, said)]
+                return Finding("wrong", failures, passes, advice, id, said=said)
+        holders = [
+            id
+            for id in dict.fromkeys([*closest, *self._answers])
+            if plain(self._answers.get(id, "")) == key and not self._misleads(id, key)
+        ]
         if not holders and len(advice.answers) == 1:
-            holders = [id for id in near if id not in self._answers and f" {key} " in self._wording(id)]
-        if holders:
-            return Finding("routing", failures, passes, advice, max(holders, key=lambda i: self._pull[i][key]))
-        return Finding("missing", failures, passes, advice)
+            holders = [id for id in closest if id not in self._answers and f" {key} " in self._wording(id)]
+        return Finding(
+            "routing" if holders else "missing", failures, passes, advice, next(iter(holders), None)
+        )
 
     def _wording(self, id: str) -> str:
         tree = self.trees[id]
@@ -147,7 +165,9 @@ class Diagnosis:
 
     def _echoed(self, id: str, failures: list[Episode]) -> str | None:
         """The output that two or more failures took from a skill that they were shown."""
-        outputs = Counter(e.output.strip() for e in failures if id in e.shown and len(e.output) < _ANSWER_CHARS)
+        outputs = Counter(
+            e.output.strip() for e in failures if id in e.shown and len(e.output) < _ANSWER_CHARS
+        )
         repeated = (output for output, count in outputs.most_common() if count > 1 and plain(output))
         return next((output for output in repeated if f" {plain(output)} " in self._wording(id)), None)
 
@@ -191,9 +211,13 @@ class Diagnosis:
             groups[next(iter(episode.shown), None)].append(episode)
         return (Finding("unexplained", members, skill=id) for id, members in groups.items())
 
-    def is_about(self, id: str, episodes: Sequence[Episode]) -> bool:
-        """Whether these are the tasks that a skill was written for, and not strays that were routed to it."""
-        return float(np.mean([episode.vector @ self.snapshot.vector(id) for episode in episodes])) >= _ALIKE
+    def may_be_needed(self, id: str) -> bool:
+        """Whether `id` is a skill that some task passed with, or that only strays were routed to."""
+        if id not in self.snapshot:
+            return False
+        shown = [episode for episode in self.episodes if id in episode.shown]
+        own = sum(episode.vector @ self.snapshot.vector(id) >= _ALIKE for episode in shown)
+        return own < max(2, len(shown) / 2) or not all(episode.failed for episode in shown)
 
 
 def _key(advice: Advice) -> str:

@@ -39,7 +39,7 @@ def duplicates(diagnosis: Diagnosis, state: State) -> Iterator[Candidate]:
 def _merge(copy: str, kept: str, text: str) -> Candidate:
     edit = Merge(unit=copy, into=kept, text=text)
     topic = "merge " + " ".join(sorted([copy, kept]))
-    return Candidate((edit,), f"Merge {copy} into {kept}, which says the same", "tidying", topic=topic)
+    return Candidate((edit,), f"Merge {copy} into {kept}, which says the same", "merging", topic=topic)
 
 
 def _body(tree: Tree, position: int) -> str:
@@ -58,8 +58,15 @@ def _seniority(tree: Tree, state: State) -> tuple[bool, bool, int, int, str]:
 def _adds_nothing(copy: Tree, kept: Tree, state: State) -> bool:
     if copy.manual != kept.manual or not set(copy.requires) <= set(kept.requires):
         return False
-    if any(link.relation == "REFERENCES" and link.target == copy.id and state.snapshot.owner(link.source) != kept.id
-           for link in state.snapshot.links([copy.id])) and copy.name != kept.name:
+    if (
+        any(
+            link.relation == "REFERENCES"
+            and link.target == copy.id
+            and state.snapshot.owner(link.source) != kept.id
+            for link in state.snapshot.links([copy.id])
+        )
+        and copy.name != kept.name
+    ):
         return False  # another skill sends its readers there
     skills = state.skills([copy.id, kept.id])
     files, held = skills[copy.id].files, skills[kept.id].files
@@ -95,4 +102,6 @@ def _is_repeat(tree: Tree, first: int, second: int, body: str) -> bool:
         return False
     if one.kind != "section":
         return tree.subtree(first).stop == second
-    return one.title == other.title or (len(body) >= _SUBSTANTIAL and one.title.lower() in other.title.lower())
+    return one.title == other.title or (
+        len(body) >= _SUBSTANTIAL and one.title.lower() in other.title.lower()
+    )

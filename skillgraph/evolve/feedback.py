@@ -7,7 +7,7 @@ tasks that share the filler resemble each other more than failures do in general
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,18 +27,20 @@ _FILLER_TOKENS = 12
 _LESSON_CHARS = 600
 _GUESSES = 5
 _COHERENT = 0.03  # mean gain in cosine, among the tasks that share a filler, from which a slot teaches
-_NEARLY = 0.8  # the shortest slot wins among those that score this share of the best
+_NEARLY = 0.8
+_WORDING = 0.1  # the least share of the feedback that one of several wordings may have
 
 Frame = tuple[str, str, str, str]
 
 
 class Advice(NamedTuple):
     """`sentence` is what the feedback shares. `answers` are guesses at the part that names the right
-    answer, the best first. There is just one where it was read from a slot.
+    answer, the best first. They are `named` if they fill a slot or are quoted.
     """
 
     sentence: str
     answers: tuple[str, ...]
+    named: bool = False
 
 
 class _Token(NamedTuple):
@@ -54,10 +56,15 @@ class _Slot(NamedTuple):
     end: int
 
 
-def shared_feedback(failures: Sequence[Episode], privacy: Privacy) -> list[tuple[Advice, list[Episode]]]:
-    """Groups of two or more failures whose feedback teaches the same thing, the largest first."""
+def shared_feedback(
+    failures: Sequence[Episode], privacy: Privacy, known: Collection[str] = ()
+) -> list[tuple[Advice, list[Episode]]]:
+    """Groups of two or more failures whose feedback teaches the same thing, the largest first.
+
+    One failure is enough where it names one of the `known` answers, which are in their plain form.
+    """
     told = [episode for episode in failures if episode.feedback.strip()]
-    answers = _fillers(told)
+    answers = _fillers(told, known)
     sentences = {episode: _sentences(episode, privacy) for episode in told}
     counts = Counter(sentence for each in sentences.values() for sentence in each)
     groups: dict[str, list[Episode]] = defaultdict(list)
@@ -67,10 +74,11 @@ def shared_feedback(failures: Sequence[Episode], privacy: Privacy) -> list[tuple
         groups[plain(answers.get(episode) or min(shared, key=counts.__getitem__, default=""))].append(episode)
     found = []
     for key, members in groups.items():
-        if key and len(members) > 1:
+        if key and (len(members) > 1 or (key in known and members[0] in answers)):
             sentence = _common([sentences[episode] for episode in members])
             read = [answers[episode] for episode in members if episode in answers]
-            found.append((Advice(sentence or read[0], tuple(read[:1]) or _guesses(sentence)), members))
+            named = tuple(read[:1]) or _quoted(sentence)
+            found.append((Advice(sentence or read[0], named or _endings(sentence), bool(named)), members))
     return sorted(found, key=lambda group: -len(group[1]))
 
 
@@ -109,11 +117,12 @@ def _slots(tokens: list[_Token]) -> Iterator[_Slot]:
                 yield _Slot(frame, filler, tokens[i].start, tokens[j - 1].end)
 
 
-def _fillers(told: Sequence[Episode]) -> dict[Episode, str]:
+def _fillers(told: Sequence[Episode], known: Collection[str]) -> dict[Episode, str]:
     """For each feedback that has a slot that teaches, the text in it."""
     counts = Counter(
         word for each in told for word in set(_TOKEN.findall(each.feedback[:_READ_CHARS].lower()))
     )
+    counts.update(word for answer in known for word in answer.split())
     slots = [list(_slots(_tokens(episode, counts))) for episode in told]
     holders: dict[tuple[str, ...], set[int]] = defaultdict(set)
     frames: dict[Frame, Counter[tuple[str, ...]]] = defaultdict(Counter)
@@ -129,14 +138,27 @@ def _fillers(told: Sequence[Episode]) -> dict[Episode, str]:
             shared = {filler: n for filler, n in fillers.items() if len(holders[filler]) > 1}
             score = sum(n * (_likeness(vectors[list(holders[each])]) - usual) for each, n in shared.items())
             scores |= {frame: score} if score > _COHERENT * fillers.total() else {}
-    found = {}
-    for episode, each in zip(told, slots, strict=True):
-        scored = [slot for slot in each if slot.frame in scores]
-        if scored:
-            least = _NEARLY * max(scores[slot.frame] for slot in scored)
-            slot = min((s for s in scored if scores[s.frame] >= least), key=lambda s: len(s.filler))
-            found[episode] = episode.feedback[slot.start : slot.end]
-    return found
+    chosen = {i: slot for i, each in enumerate(slots) if (slot := _best(each, scores))}
+    varied = {frame: score for frame, score in scores.items() if len(frames[frame]) > 2}
+    for frame in {slot.frame for slot in chosen.values()}:
+        # Feedback of several wordings shares no frame but its two ends. Then nearly each has a slot further in.
+        outer = {i: slot for i, slot in chosen.items() if slot.frame == frame}
+        usable = {each: score for each, score in varied.items() if score >= _WORDING * scores[frame]}
+        inner = {i: _best([s for s in slots[i] if _is_inside(s, slot)], usable) for i, slot in outer.items()}
+        if sum(map(bool, inner.values())) >= _NEARLY * len(outer):
+            chosen |= {i: slot for i, slot in inner.items() if slot}
+    return {told[i]: told[i].feedback[slot.start : slot.end] for i, slot in chosen.items()}
+
+
+def _best(slots: list[_Slot], scores: dict[Frame, float]) -> _Slot | None:
+    """The shortest of those whose frames score nearly the best."""
+    least = _NEARLY * max((scores.get(slot.frame, 0) for slot in slots), default=0)
+    good = (slot for slot in slots if slot.frame in scores and scores[slot.frame] >= least)
+    return min(good, key=lambda slot: len(slot.filler), default=None)
+
+
+def _is_inside(slot: _Slot, other: _Slot) -> bool:
+    return other.start <= slot.start and slot.end <= other.end and slot != other
 
 
 def _likeness(vectors: np.ndarray) -> float:
@@ -149,7 +171,8 @@ def _sentences(episode: Episode, privacy: Privacy) -> list[str]:
     """The feedback's sentences, without the task's own words, and without clauses that echo the output."""
     echo = f" {plain(episode.output)} "
     found = []
-    for sentence in _SENTENCES.split(_clipped(episode.feedback).replace(episode.text, " ")):
+    quoted_task = rf"""["'“(]?{re.escape(episode.text[:_READ_CHARS])}["'”)]?"""
+    for sentence in _SENTENCES.split(re.sub(quoted_task, " ", _clipped(episode.feedback))):
         clauses = _CLAUSES.split(sentence)
         others = [clause for clause in clauses if echo not in f" {plain(clause)} "]
         if echo.strip() and len(others) < len(clauses) and terms(" ".join(others)):
@@ -168,11 +191,13 @@ def _common(texts: list[list[str]]) -> str:
     return lesson.strip()
 
 
-def _guesses(sentence: str) -> tuple[str, ...]:
-    """Where no slot could be told: what is quoted, or else the last clause and its endings."""
+def _quoted(sentence: str) -> tuple[str, ...]:
     quoted = [(double or single).strip() for double, single in _QUOTED.findall(sentence)]
-    if any(map(plain, quoted)):
-        return tuple(dict.fromkeys(filter(plain, quoted)))[:_GUESSES]
+    return tuple(dict.fromkeys(filter(plain, quoted)))[:_GUESSES]
+
+
+def _endings(sentence: str) -> tuple[str, ...]:
+    """The last word of the last clause, the last two, and so on."""
     last = [clause for clause in _CLAUSES.split(_SENTENCES.split(sentence)[-1]) if plain(clause)][-1:]
     typed = "".join(last).rstrip(".!").split()
     return tuple(" ".join(typed[-n:]) for n in range(1, min(len(typed), _GUESSES) + 1))

@@ -7,10 +7,12 @@ should answer go into `when_to_use`, which retrieval reads and the agent does no
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 
 import numpy as np
 
+from skillgraph.errors import ConflictError
 from skillgraph.evolve.candidates import Candidate
 from skillgraph.evolve.diagnosis import Diagnosis, Finding
 from skillgraph.evolve.episodes import plain
@@ -27,6 +29,30 @@ _KEYWORDS = 10
 _REWORDED = 0.6  # the share of words from which feedback counts as a unit's text, put right
 
 
+def cues(diagnosis: Diagnosis, state: State) -> Iterator[Candidate]:
+    """One candidate for all the skills that retrieval missed. Cues on some skills alone would mostly take
+    requests from their neighbours, so they stand or fall together.
+    """
+    found: dict[str, tuple[Finding, Update]] = {}
+    for finding in diagnosis.findings:
+        edit = Lessons(finding, diagnosis, state).cues() if finding.cause == "routing" else None
+        if edit and not diagnosis.privacy.copies(edit.text, state.snapshot.tree(edit.unit).text()):
+            with suppress(ConflictError):
+                state.preview([edit])
+                found.setdefault(edit.unit, (finding, edit))
+    if found:
+        findings, edits = zip(*found.values(), strict=True)
+        yield Candidate(
+            edits,
+            f"Give {f'{len(found)} skills' if len(found) > 1 else edits[0].unit} cues for the requests that missed",
+            "routing",
+            [episode for finding in findings for episode in finding.failures],
+            [episode for finding in findings for episode in finding.passes],
+            topic="cues",
+            lent={e.key: id for id, (each, _) in found.items() for e in (*each.failures, *each.passes)},
+        )
+
+
 class Lessons:
     """The lessons that one finding allows. It must have advice."""
 
@@ -39,16 +65,22 @@ class Lessons:
     def candidates(self) -> Iterator[Candidate]:
         finding = self._finding
         tree = self._state.snapshot.tree(finding.skill) if finding.skill else None
-        if tree and finding.cause == "routing":
-            if is_bare(tree) and self._examples:
-                cued = Update(unit=tree.id, text=self._cued(tree.units[0].text, tree.when_to_use), own=True)
-                yield self._candidate([cued], f"Give {tree.id} cues for the requests that missed it")
-            return
         if tree:
             yield from self._corrections(tree)
-        if not tree or not is_bare(tree):
+        if not tree or not (is_bare(tree) or finding.text):
             yield from self._notes()
             yield from self._new_skills()
+
+    def cues(self) -> Update | None:
+        """For a skill that is right but was missed, if it has no body to be found by."""
+        tree = self._state.snapshot.tree(self._finding.skill or "")
+        text = self._cued(tree.units[0].text, tree.when_to_use) if is_bare(tree) else tree.units[0].text
+        gaps = tuple(episode.gap for episode in self._finding.failures)
+        return (
+            Update(unit=tree.id, text=text, own=True, motivated_by=gaps)
+            if text != tree.units[0].text
+            else None
+        )
 
     def _candidate(self, edits: Sequence[Edit], reason: str) -> Candidate:
         return Candidate.mending(self._finding, edits, reason)
@@ -78,7 +110,7 @@ class Lessons:
         return with_field(text, "when_to_use", longer) if longer != cues else text
 
     def _corrections(self, tree: Tree) -> Iterator[Candidate]:
-        form, wrong = self._diagnosis.form, self._finding.text
+        form, wrong = self._diagnosis.form, self._finding.said
         slots = form.read(tree.description) if form and is_bare(tree) else None
         pattern = re.compile(rf"(?<!\w){re.escape(wrong)}(?!\w)", re.IGNORECASE)
         reason = f"Correct {tree.id} by the feedback that {self._shared}"
@@ -97,7 +129,10 @@ class Lessons:
             edits = [
                 Update(unit=unit.id, text=text, own=True)
                 for unit, text in reversed(list(zip(tree.units, texts, strict=True)))
-                if text != unit.text and unit.id in shown and unit.kind != "section"
+                if text != unit.text
+                and unit.id in shown
+                and self._finding.text in unit.text
+                and unit.kind != "section"
             ]
             if is_bare(tree) and self._examples:
                 cued = Update(unit=tree.id, text=self._cued(texts[0], tree.when_to_use), own=True)
@@ -117,7 +152,9 @@ class Lessons:
                 for right in self._advice.answers if unit.id in shown and unit.kind != "section" else ():
                     if _REWORDED <= SequenceMatcher(None, words(unit.text), words(right)).ratio() < 1:
                         reworded = Update(unit=unit.id, text=right, own=True)
-                        yield self._candidate([reworded], f"Correct {unit.id} by the feedback that {self._shared}")
+                        yield self._candidate(
+                            [reworded], f"Correct {unit.id} by the feedback that {self._shared}"
+                        )
             # Before the first section, a note belongs to the policy and is shown with any part of the skill.
             note = Add(unit=id, text=self._advice.sentence)
             yield self._candidate([note], f"Add to {id} the lesson that {self._shared}")

@@ -20,7 +20,6 @@ from skillgraph.graph.edits import Edit
 _ROLLOUTS_A_TASK = 4  # with fewer, a sample of the tasks is used
 _BLAME_SHARE, _SELECTION_SHARE = 0.45, 0.55  # of the rollouts that are left when each begins
 _REBASES = 3
-_COIN = 0.15  # the variance between seeds from which a judge that has confirmed nothing vouches for nothing
 
 
 class Keeper(Protocol):
@@ -31,7 +30,8 @@ class Keeper(Protocol):
     def sides(self, seats: Sequence[Seat]) -> Mapping[Seat, Side]:
         """Of earlier tasks that have one of these wordings."""
 
-    def seat(self, sides: Mapping[Case, Side]) -> None: ...
+    def seat(self, sides: Mapping[Case, Side]) -> Mapping[str, Side]:
+        """Store the sides, and return them by key. Another run may have seated a task first."""
 
     def declined(self) -> set[str]:
         """The ids and topics of the proposals that people have rejected."""
@@ -71,7 +71,11 @@ class Progress:
 
 class Loop:
     def __init__(
-        self, keeper: Keeper, bench: Bench, tasks: Sequence[Task], tell: Callable[[str], None] = lambda line: None
+        self,
+        keeper: Keeper,
+        bench: Bench,
+        tasks: Sequence[Task],
+        tell: Callable[[str], None] = lambda line: None,
     ) -> None:
         self._keeper, self._bench, self._options, self._tell = keeper, bench, bench.options, tell
         self.progress = Progress(len(tasks))
@@ -81,28 +85,30 @@ class Loop:
         self._split(tasks)
 
     def _split(self, tasks: Sequence[Task]) -> None:
-        cases = sorted({case.key: case for case in map(Case, tasks)}.values(), key=lambda case: case.seat[::-1])
+        cases = sorted(
+            {case.key: case for case in map(Case, tasks)}.values(), key=lambda case: case.seat[::-1]
+        )
         self._cases = cases[: max(2, self._options.rollouts // _ROLLOUTS_A_TASK)]
         rankings = {case.seat: self._bench.context(self.state, case).ranking for case in self._cases}
         sides, identity = assign(rankings, self._keeper.sides(list(rankings))), identities(rankings)
+        seated = self._keeper.seat({case: sides[case.seat] for case in self._cases})
         distinct = {identity[case.seat]: case for case in self._cases}.values()
-        self._writing = [case for case in distinct if sides[case.seat] == "writing"]
-        self._confirming = [case for case in distinct if sides[case.seat] == "confirming"]
+        self._writing = [case for case in distinct if seated[case.key] == "writing"]
+        self._confirming = [case for case in distinct if seated[case.key] == "confirming"]
         if not self._writing or not self._confirming:
             raise InputError(
                 "Evolution needs tasks to write from and others to confirm on, and these are all on one side. "
                 "Give more tasks, about ten for each skill, and enough rollouts for them."
             )
-        self._keeper.seat({case: sides[case.seat] for case in self._cases})
         self.progress.writing, self.progress.confirming = len(self._writing), len(self._confirming)
 
-    def gauge(self) -> None:
+    def _gauge(self) -> None:
         affordable = self._options.rollouts // (3 * len(self._cases))
         self._bench.gauge_noise(self.state, self._writing, affordable)
 
     def run(self, writer: Writer) -> Progress:
         self._tell(f"{len(self._writing):,} tasks to write from, and {len(self._confirming):,} to confirm on")
-        self.gauge()
+        self._gauge()
         if not self._measure("start", 0):
             raise RunError("No rollout finished on one side of the tasks. Raise --rollouts or --tokens.")
         self.progress.stopped = f"it reached {self._options.iterations} iterations"
@@ -114,17 +120,25 @@ class Loop:
         return self.progress
 
     def _measure(self, label: str, edits: int) -> bool:
-        overall, confirming = (self._bench.score(self.state, cases) for cases in (self._cases, self._confirming))
+        overall, confirming = (
+            self._bench.score(self.state, cases) for cases in (self._cases, self._confirming)
+        )
         if overall and confirming:
             version = None if edits and self._options.dry_run else self.state.snapshot.version
             self.progress.points.append(Point(label, version, edits, overall, confirming))
-            self._tell(f"{label}: J {overall.j:.3f}, {edits} edits, {self._bench.allowance.left:,} rollouts left")
+            self._tell(
+                f"{label}: J {overall.j:.3f}, {edits} edits, {self._bench.allowance.left:,} rollouts left"
+            )
         return bool(overall and confirming)
+
+    @property
+    def _proven(self) -> bool:
+        return any(point.edits for point in self.progress.points)
 
     def _floor(self, share: float) -> int:
         """What to leave so that a step spends its share at most, and the last check can be paid for."""
         left = self._bench.allowance.left
-        spare = left - min(len(self._cases) * self._bench.seeds, left // 6)
+        spare = left - min(len(self._cases) * self._bench.noise.seeds, left // 6)
         return left - int(spare * share)
 
     def _iterate(self, label: str, writer: Writer) -> str | None:
@@ -137,14 +151,14 @@ class Loop:
         self._tell(f"{label}: {failures:,} failures to explain")
         probe = self._bench.prober(self._writing, self._floor(_BLAME_SHARE))
         blames = list(find_harm(episodes, state.snapshot, probe, self._bench.noisy))
-        diagnosis = Diagnosis(episodes, state.snapshot, blames)
+        diagnosis = Diagnosis(episodes, state, blames)
         self._keeper.report(diagnosis)
-        selection = self.selection()
+        selection = self._selection()
         try:
             winners = list(self._winners(selection, writer, diagnosis))
             self._tell(f"{label}: {len(selection.trials):,} candidates, {len(winners):,} to confirm")
-            confirmed = selection.confirm(winners, self._floor(1))
-            landed = self.land(confirmed)
+            confirmed = selection.confirm(winners, self._floor(1), self._proven)
+            landed = self._land(confirmed)
         finally:
             self._record(selection.trials, state)
         self._measure(label, len(landed))
@@ -154,14 +168,16 @@ class Loop:
             return "no further edit was confirmed"
         return "a dry run makes one iteration" if self._options.dry_run else None
 
-    def selection(self) -> Selection:
+    def _selection(self) -> Selection:
         return Selection(self._bench, self.state, self._writing, self._confirming)
 
     def _winners(self, selection: Selection, writer: Writer, diagnosis: Diagnosis) -> Iterator[Trial]:
         floor, declined = self._floor(_SELECTION_SHARE), self._keeper.declined()
         for rivals in writer.propose(diagnosis, self.state):
-            fresh = (each for each in {each.id: each for each in rivals}.values() if self._is_new(each, declined))
-            if best := selection.choose((selection.admit(each, diagnosis.privacy) for each in fresh), floor):
+            fresh = (
+                each for each in {each.id: each for each in rivals}.values() if self._is_new(each, declined)
+            )
+            if best := selection.choose((selection.admit(each, diagnosis) for each in fresh), floor):
                 yield best
             if self._bench.allowance.left <= floor and selection.trials and selection.trials[-1].unpaid:
                 break
@@ -176,10 +192,25 @@ class Loop:
         for trial in trials:
             if trial.status in ("open", "confirmed"):
                 trial.end("deferred", "the run was interrupted")
-            self.progress.trials[trial.candidate.id] = trial
+            self.progress.trials[trial.id] = trial
         self._keeper.record(trials, state)
 
-    def land(self, trials: Sequence[Trial]) -> list[Trial]:
+    def accept(self, trials: Sequence[Trial]) -> None:
+        """Check saved proposals on the head, and commit those that hold. Merges go last, as they were found."""
+        self._gauge()
+        state = self.state
+        try:
+            for saves in False, True:
+                stage = [trial for trial in trials if trial.saves == saves]
+                for trial in stage:
+                    trial.status = "confirmed"
+                self._land(list(filter(self._selection().still_holds, stage)))
+        finally:
+            for trial in trials:
+                trial.status = trial.status if trial.status in ("committed", "rejected") else "pending"
+            self._record(trials, state)
+
+    def _land(self, trials: Sequence[Trial]) -> list[Trial]:
         """Commit confirmed edits as one version. If the head has moved, check them again on the new one."""
         for attempt in range(_REBASES + 1):
             trials, after = self._together(trials)
@@ -196,7 +227,7 @@ class Loop:
             except ConflictError:
                 self._tell("the head has moved: checking the edits again")
                 self.state = self._keeper.head().following(self.state)
-                trials = list(filter(self.selection().still_holds, trials))
+                trials = list(filter(self._selection().still_holds, trials))
                 continue
             for trial in trials:
                 trial.status, trial.version = "committed", version
@@ -229,20 +260,20 @@ class Loop:
 
     def _tidy(self) -> None:
         """Merge duplicates and save context. This comes last, since a repair may leave two skills the same."""
-        if self._bench.variance >= _COIN and not any(point.edits for point in self.progress.points):
-            return
+        if self._bench.erratic and not self._proven:
+            return  # a judge that cannot be told from a coin vouches for nothing
         state, declined = self.state, self._keeper.declined()
-        diagnosis = Diagnosis(self._bench.episodes(state, self._writing), state.snapshot)
+        diagnosis = Diagnosis(self._bench.episodes(state, self._writing), state)
         saving = [trial.candidate for trial in self.progress.trials.values() if trial.saves]
         trials, virtual = [], state
         for candidate in [*duplicates(diagnosis, state), *redundant_rules(state), *saving]:
             if self._is_new(candidate, declined):
                 selection = Selection(self._bench, virtual, self._writing, self._confirming)
-                trials.append(trial := selection.admit(candidate, diagnosis.privacy))
+                trials.append(trial := selection.admit(candidate, diagnosis))
                 if trial.status == "open" and selection.vouch(trial):
                     virtual = virtual.after(trial.edits)
         try:
-            landed = self.land([trial for trial in trials if trial.status == "confirmed"])
+            landed = self._land([trial for trial in trials if trial.status == "confirmed"])
         finally:
             self._record(trials, state)
         if landed:

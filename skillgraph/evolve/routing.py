@@ -32,7 +32,12 @@ def induce(edits: Sequence[Edit], state: State) -> list[Edit]:
     """
     induced: list[Edit] = []
     for edit in edits:
-        if isinstance(edit, SetRule) and edit.rule.action == "skip" and not edit.rule.when and not edit.replaces:
+        if (
+            isinstance(edit, SetRule)
+            and edit.rule.action == "skip"
+            and not edit.rule.when
+            and not edit.replaces
+        ):
             try:
                 state.preview([Delete(unit=edit.rule.unit)])
                 edit = Delete(unit=edit.rule.unit)
@@ -55,9 +60,18 @@ def against_harm(finding: Finding, diagnosis: Diagnosis, state: State) -> Iterat
     if not finding.text:
         yield from _against_skill(finding, finding.skill, diagnosis)
         return
-    # Copies of the text in other skills that these tasks were shown would go on doing the harm.
-    trees = [state.snapshot.tree(id) for id in dict.fromkeys(i for each in finding.failures for i in each.shown)]
-    places = [(tree, at) for tree in trees for at, unit in enumerate(tree.units) if _holds(unit.text, finding.text)]
+    # The same text would go on doing the harm from any skill shown beside this one, or from a copy of it.
+    shown = {id for episode in finding.failures for id in episode.shown}
+    ranked = sorted({id for episode in finding.failures for id in episode.context.ranking})
+    texts = {unit.text for unit in diagnosis.trees[finding.skill].units}
+    trees = [
+        tree
+        for tree in map(state.snapshot.tree, ranked)
+        if tree.id in shown or sum(unit.text in texts for unit in tree.units) > len(tree.units) / 2
+    ]
+    places = [
+        (tree, at) for tree in trees for at, unit in enumerate(tree.units) if _holds(unit.text, finding.text)
+    ]
     if not places:
         return
     names = ", ".join(tree.units[at].id for tree, at in places)
@@ -95,7 +109,7 @@ def _removal(tree: Tree, position: int, piece: str) -> Edit:
 def _against_skill(finding: Finding, id: str, diagnosis: Diagnosis) -> Iterator[Candidate]:
     """A skill is retired only for failing the tasks that it is meant for. Strays are routed away from it."""
     least = max(2, len(finding.failures) / 2)
-    if diagnosis.is_about(id, finding.failures):
+    if not diagnosis.may_be_needed(id):
         skip = SetRule(rule=rule(id, "skip"))
         yield Candidate.mending(finding, [skip], f"Retire {id}: its own tasks pass without it", least)
     else:
@@ -114,7 +128,9 @@ def to_better_skills(finding: Finding, diagnosis: Diagnosis) -> Iterator[Candida
         for right in [finding.skill] if known else [None, *(id for id, _ in ranked.most_common(_RUNNERS_UP))]:
             rules = [rule(id, "skip", when) for id in sorted(shown) if id != right]
             rules += [rule(right, "accept", when)] if right else []
-            reason = f"Route tasks to {right}" if right else f"Route tasks away from {', '.join(sorted(shown))}"
+            reason = (
+                f"Route tasks to {right}" if right else f"Route tasks away from {', '.join(sorted(shown))}"
+            )
             if rules:
                 yield Candidate.mending(finding, [SetRule(rule=each) for each in rules], reason)
 
@@ -129,7 +145,9 @@ def against_rules(finding: Finding, diagnosis: Diagnosis, state: State) -> Itera
             for more in _telltales(passes, failures, diagnosis)[:1]:
                 narrowed = SetRule(rule=old._replace(when=(*old.when, *more)))
                 yield Candidate.mending(finding, [narrowed], f"Narrow rule {old.id}, which fires on failures")
-            yield Candidate.mending(finding, [DropRule(id=old.id)], f"Drop rule {old.id}, which fires on failures")
+            yield Candidate.mending(
+                finding, [DropRule(id=old.id)], f"Drop rule {old.id}, which fires on failures"
+            )
 
 
 def redundant_rules(state: State) -> Iterator[Candidate]:
@@ -139,14 +157,18 @@ def redundant_rules(state: State) -> Iterator[Candidate]:
             wide, narrow = sorted(pair, key=lambda each: len(each.when))
             if set(terms(" ".join(wide.when))) <= set(terms(" ".join(narrow.when))):
                 merged = SetRule(rule=wide, replaces=(narrow.id,))
-                yield Candidate((merged,), f"Merge rule {narrow.id} into {wide.id}, which covers it", "tidying")
+                yield Candidate(
+                    (merged,), f"Merge rule {narrow.id} into {wide.id}, which covers it", "merging"
+                )
 
 
 def _fires(when: Iterable[str], episode: Episode) -> bool:
     return episode.stems.issuperset(terms(" ".join(when)))
 
 
-def _telltales(kind: Sequence[Episode], others: Sequence[Episode], diagnosis: Diagnosis) -> list[tuple[str, ...]]:
+def _telltales(
+    kind: Sequence[Episode], others: Sequence[Episode], diagnosis: Diagnosis
+) -> list[tuple[str, ...]]:
     """Words, or pairs of them, that two or more tasks of a kind say and no other task does. The commonest first."""
     said = [{term(word): word for word in words(diagnosis.privacy.request(each.text))} for each in kind]
     counts = Counter(stem for each in said for stem in each if stem)

@@ -1,7 +1,7 @@
 """Choose among candidates on the writer's tasks, and confirm the winners on tasks that no writer saw."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
@@ -9,18 +9,20 @@ from typing import Literal
 from skillgraph.errors import ConflictError, SkillGraphError
 from skillgraph.evolve.bench import Bench, Case, Comparison
 from skillgraph.evolve.candidates import Candidate
-from skillgraph.evolve.privacy import Privacy
+from skillgraph.evolve.diagnosis import Diagnosis
 from skillgraph.evolve.routing import induce
-from skillgraph.evolve.significance import holm, least_mean, p_value
+from skillgraph.evolve.significance import Noise, holm, least_mean, p_value
 from skillgraph.evolve.state import State
-from skillgraph.graph.edits import Edit, Merge, SetRule, TextEdit
+from skillgraph.graph.edits import Delete, Edit, SetRule, TextEdit
 
 Status = Literal["open", "confirmed", "committed", "pending", "rejected", "deferred"]
 
 # The chances with which luck may pass for a gain: in one edit, and in many small edits taken together.
 _ALONE, _TOGETHER = 0.035, 0.01
+_ONCE_PROVEN = 0.1
 _PROMISING = 0.25  # where rewards are noisy, the p-value on the writer's tasks from which a winner goes on
-_SELECTING, _CONFIRMING = 40, 80  # the most tasks in one comparison
+_HARMFUL = 0.05  # the p-value of a loss at which even a true duplicate stays
+_SELECTING, _CONFIRMING = 40, 80  # the most tasks in one comparison, for each skill
 _CLEARLY = 0.1  # of one task's reward: how much better a later rival must be
 _NO_ROLLOUTS = "the rollouts ran out before it was checked"
 
@@ -29,10 +31,13 @@ _NO_ROLLOUTS = "the rollouts ran out before it was checked"
 class Trial:
     """A candidate and how it fared. `edits` are its own with what they induce, and `skills` those they touch.
 
+    `gaps` are the keys of the reports that led to it, and `footing` is that of its edits when it was judged.
     One that is `deferred` was not judged, and may come again.
     """
 
+    id: str
     candidate: Candidate
+    gaps: Sequence[str] = ()
     edits: list[Edit] = field(default_factory=list)
     skills: set[str] = field(default_factory=set)
     footing: dict[str, str] = field(default_factory=dict)
@@ -54,19 +59,22 @@ class Trial:
     @property
     def saves(self) -> bool:
         """Whether it is there to save context, not to gain reward."""
-        return self.candidate.purpose == "tidying"
+        return self.candidate.purpose in ("merging", "saving")
 
 
 class Selection:
     """One iteration's contest against the `state` that is the incumbent. `trials` gathers every candidate."""
 
-    def __init__(self, bench: Bench, state: State, writing: Sequence[Case], confirming: Sequence[Case]) -> None:
+    def __init__(
+        self, bench: Bench, state: State, writing: Sequence[Case], confirming: Sequence[Case]
+    ) -> None:
         self._bench, self._state, self._writing, self._confirming = bench, state, writing, confirming
         self.trials: list[Trial] = []
 
-    def admit(self, candidate: Candidate, privacy: Privacy) -> Trial:
+    def admit(self, candidate: Candidate, diagnosis: Diagnosis) -> Trial:
         """Reject what cannot be applied, breaks a lock, changes nothing or copies from one task."""
-        trial, state = Trial(candidate, list(candidate.edits)), self._state
+        gaps, state = [episode.gap for episode in candidate.failures], self._state
+        trial = Trial(candidate.id, candidate, gaps, list(candidate.edits))
         self.trials.append(trial)
         if candidate.flaw:
             trial.end("rejected", candidate.flaw)
@@ -78,11 +86,15 @@ class Selection:
         except SkillGraphError as error:
             trial.end("rejected", f"it cannot be applied: {error}")
             return trial
-        old = " ".join(state.snapshot.tree(id).text() + f" {id}" for id in trial.skills if id in state.snapshot)
+        old = " ".join(
+            state.snapshot.tree(id).text() + f" {id}" for id in trial.skills if id in state.snapshot
+        )
         if not trial.diff:
             trial.end("rejected", "it changes nothing")
-        elif privacy.copies(" ".join(map(_written, trial.edits)), old):
+        elif diagnosis.privacy.copies(" ".join(map(_written, trial.edits)), old):
             trial.end("rejected", "it copies a name, number or address that belongs to one task")
+        elif any(isinstance(edit, Delete) and diagnosis.may_be_needed(edit.unit) for edit in trial.edits):
+            trial.end("rejected", "it retires a whole skill, which is not shown to fail its own tasks")
         return trial
 
     def choose(self, rivals: Iterable[Trial], floor: int) -> Trial | None:
@@ -111,13 +123,13 @@ class Selection:
         trial.selection = bench.compare(old, new, own, floor)
         least = min(trial.candidate.least, len(own) / 2) if len(own) < len(keys) else trial.candidate.least
         if trial.selection and (trial.selection.gain <= 0 or trial.selection.gain < least):
-            if _only_routes(trial) and trial.selection.gain == 0 and trial.selection.j > _CLEARLY / 10:
-                trial.candidate = replace(trial.candidate, purpose="tidying")
+            if _only_trims(trial) and trial.selection.gain == 0 and trial.selection.j > 0:
+                trial.candidate = replace(trial.candidate, purpose="saving")
                 return trial.end("deferred", "it gains nothing, but may save context")
             return trial.end("rejected", "it does not mend the failures that it was written for")
         if trial.selection:
             near = dict.fromkeys([*own, *bench.near(old, new, trial.skills, self._writing)])
-            trial.selection = bench.compare(old, new, list(near), floor, _SELECTING)
+            trial.selection = bench.compare(old, new, list(near), floor, _SELECTING * len(trial.skills))
         if not trial.selection:
             trial.end("deferred", _NO_ROLLOUTS)
         elif not trial.selection.helps:
@@ -126,11 +138,12 @@ class Selection:
             trial.end("rejected", "its gain on the writer's tasks is within the noise")
         return None
 
-    def confirm(self, winners: Sequence[Trial], floor: int) -> list[Trial]:
+    def confirm(self, winners: Sequence[Trial], floor: int, proven: bool) -> list[Trial]:
         """Those that help the confirming tasks, and by more than luck, alone or as one of many.
 
         Ten tasks a skill cannot prove one repair. So the winners that fail Holm's test are tested as a
         family, the losers among them included. If the family gains, its members that gain are kept.
+        Once a steady environment is `proven` to be no coin, by any edit of the run, a weaker test will do.
         """
         tested: dict[Trial, Comparison] = {}
         for trial in _compatible(winners):
@@ -147,22 +160,34 @@ class Selection:
             else:
                 families[trial.candidate.purpose][trial] = comparison
         for family in families.values():
-            p = _pooled(family.values()) * len(families)
+            p = _pooled(family.values(), self._bench.noise) * len(families)
             for trial, comparison in family.items():
                 trial.p = min(p, 1.0) if len(family) > 1 else trial.p
-                _settle(trial, comparison, p <= _TOGETHER, f"as one of {len(family)} {trial.candidate.purpose} edits")
+                _settle(
+                    trial,
+                    comparison,
+                    p <= _TOGETHER,
+                    f"as one of {len(family)} {trial.candidate.purpose} edits",
+                )
+        proven = proven or any(trial.status == "confirmed" for trial in tested)
+        for trial, comparison in tested.items() if proven and not self._bench.noisy else ():
+            if trial.status != "confirmed" and comparison.p <= _ONCE_PROVEN:
+                trial.p = comparison.p
+                _settle(trial, comparison, True, "in an environment that other edits have proven")
         kept = [trial for trial in tested if trial.status == "confirmed"]
         return sorted(kept, key=lambda trial: -tested[trial].j)
 
     def _on_confirming(self, trial: Trial, floor: int) -> Comparison | None:
         new = self._state.after(trial.edits)
         near = self._bench.near(self._state, new, trial.skills, self._confirming)
-        return self._bench.compare(self._state, new, near, floor, _CONFIRMING)
+        return self._bench.compare(self._state, new, near, floor, _CONFIRMING * len(trial.skills))
 
     def still_holds(self, trial: Trial) -> bool:
         """Check an edit that was confirmed on an earlier state. If the rollouts run out, it stays pending."""
         try:
-            moved = [unit for unit, now in self._state.footing(trial.edits).items() if trial.footing[unit] != now]
+            moved = [
+                unit for unit, now in self._state.footing(trial.edits).items() if trial.footing[unit] != now
+            ]
             if moved:
                 raise ConflictError(f"{moved[0]} has changed since. Run evolve again for a new proposal.")
             trial.diff = self._state.diff(trial.edits)
@@ -189,14 +214,14 @@ class Selection:
             trial.end("deferred", _NO_ROLLOUTS)
             return False
         differences = list(found.rewards.values())
-        if any(isinstance(edit, Merge) or getattr(edit, "replaces", ()) for edit in trial.edits):
-            safe = p_value([-each for each in differences], found.replicates) > 0.2 if bench.noisy else found.gain >= 0
+        if trial.candidate.purpose == "merging":
+            safe = p_value([-each for each in differences], found.noise) > _HARMFUL
         else:
             # One imagined loss keeps a handful of ties from passing for proof.
             every = [-1.0, *differences, *[0.0] * (len(self._confirming) - len(differences))]
             safe = found.j > 0 and least_mean(every) > -bench.options.margin
         if safe:
-            trial.end("confirmed", "it saves text, and the confirming tasks do no worse")
+            trial.end("confirmed", "it saves text, and is not seen to harm the confirming tasks")
         else:
             trial.end("rejected", "it saves text, but reward is not shown to hold")
         return safe
@@ -213,12 +238,19 @@ def _only_routes(trial: Trial) -> bool:
     return not any(isinstance(edit, TextEdit) for edit in trial.edits)
 
 
+def _only_trims(trial: Trial) -> bool:
+    """Whether it only routes parts of skills. Hiding a skill from tasks that fail anyway is no saving."""
+    return all(isinstance(edit, SetRule) and edit.rule.unit not in trial.skills for edit in trial.edits)
+
+
 def _compatible(winners: Sequence[Trial]) -> list[Trial]:
     """Of winners that rewrite one skill or rule, or mend the same tasks, the best goes on and the others wait."""
     kept, taken, mended = [], set[str](), set[str]()
     for trial in sorted(winners, key=lambda trial: -(trial.selection.gain if trial.selection else 0)):
         claims = {*trial.footing, *(() if _only_routes(trial) else trial.skills)}
-        mends = {key for key, each in trial.selection.rewards.items() if each > 0} if trial.selection else set()
+        mends = (
+            {key for key, each in trial.selection.rewards.items() if each > 0} if trial.selection else set()
+        )
         if claims & taken or mends <= mended:
             trial.end("deferred", "it overlaps a better edit")
         else:
@@ -227,13 +259,13 @@ def _compatible(winners: Sequence[Trial]) -> list[Trial]:
     return kept
 
 
-def _pooled(comparisons: Collection[Comparison]) -> float:
+def _pooled(comparisons: Iterable[Comparison], noise: Noise) -> float:
     """A task that several of the edits reach counts once, with its mean."""
     by_task = defaultdict(list)
     for comparison in comparisons:
         for key, difference in comparison.rewards.items():
             by_task[key].append(difference)
-    return p_value([fmean(each) for each in by_task.values()], min(each.replicates for each in comparisons))
+    return p_value([fmean(each) for each in by_task.values()], noise)
 
 
 def _settle(trial: Trial, comparison: Comparison, significant: bool, how: str) -> None:

@@ -40,6 +40,8 @@ def assign(rankings: Mapping[Seat, list[str]], known: Mapping[Seat, Side]) -> di
         turns.reverse()
     dealt: dict[str, Side] = {}
     identity = identities(rankings)
-    for seat in sorted(rankings.keys() - sides.keys(), key=lambda seat: (rankings[seat][:2], seat.wording, seat.key)):
+    for seat in sorted(
+        rankings.keys() - sides.keys(), key=lambda seat: (rankings[seat][:2], seat.wording, seat.key)
+    ):
         sides[seat] = dealt.setdefault(identity[seat], turns[len(dealt) % 2])
     return sides

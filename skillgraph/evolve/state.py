@@ -50,11 +50,15 @@ class State:
         applied = apply(self.skills(named_skills(edits)), edits, self.locks)
         added = [id for id in applied.trees if id not in self.snapshot]
         for id, other in nested(added, {*self.snapshot.rows, *added}).items() if added else ():
-            raise ConflictError(f"{id} and {other} would lie one inside the other's folder. Choose another id.")
+            raise ConflictError(
+                f"{id} and {other} would lie one inside the other's folder. Choose another id."
+            )
         for id in applied.skills.keys() & self.theirs.keys():
             lines = self.theirs[id]
             if lines is None or id not in applied.trees or not lines <= _lines(applied.trees[id]):
-                raise ConflictError(f"It would undo a change made to {id} during this run. Run evolve again later.")
+                raise ConflictError(
+                    f"It would undo a change made to {id} during this run. Run evolve again later."
+                )
         for edit in edits:
             if isinstance(edit, SetRule) and not self.has_unit(edit.rule.unit):
                 raise InputError(f"There is no unit {edit.rule.unit} to route. Name one that exists.")
@@ -94,7 +98,9 @@ class State:
             f"{'-' if rule in self.rules else '+'} rule {rule.id}: {describe(rule)}\n"
             for rule in sorted(self._rule_changes(edits), key=lambda rule: (rule not in self.rules, rule))
         ]
-        return "".join(lines + [unified_diff(applied.before.get(id), new) for id, new in applied.skills.items()])
+        return "".join(
+            lines + [unified_diff(applied.before.get(id), new) for id, new in applied.skills.items()]
+        )
 
     def footing(self, edits: Sequence[Edit]) -> dict[str, str]:
         """Digests of all that the edits would replace. They may be moved to any state with the same footing."""

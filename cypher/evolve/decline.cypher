@@ -1,0 +1,4 @@
+// decline.cypher: a person rejects proposals, which are then never made again.
+UNWIND $ids AS id
+MATCH (proposal:Skillgraph {key: 'proposal:' + id})
+SET proposal.status = 'rejected', proposal.declined = true, proposal.verdict = $verdict

@@ -1,0 +1,22 @@
+// record.cypher: store judged candidates. One that a person has rejected stays as it is.
+UNWIND $rows AS row
+MERGE (proposal:Skillgraph:Proposal {key: 'proposal:' + row.properties.id})
+WITH proposal, row
+WHERE proposal.declined IS NULL
+SET proposal += row.properties, proposal.time = datetime()
+WITH proposal, row
+CALL (proposal, row) {
+  UNWIND row.gaps AS key
+  MATCH (gap:Skillgraph {key: key})
+  MERGE (proposal)-[:ADDRESSES]->(gap)
+}
+CALL (proposal, row) {
+  UNWIND row.sources AS source
+  MATCH (task:Skillgraph {key: source.key})
+  MERGE (proposal)-[drew:DREW_ON]->(task)
+  SET drew.skill = source.skill
+}
+CALL (proposal, row) {
+  MATCH (version:Skillgraph:Version {number: row.properties.committed_as})
+  MERGE (proposal)-[:BECAME]->(version)
+}

@@ -1,0 +1,121 @@
+"""What a run came to: J by iteration, each edit with its evidence, and what was spent."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skillgraph.evolve.loop import Point
+from skillgraph.evolve.proposals import Evidence, Proposal
+from skillgraph.runs.runner import Spend
+
+_BAR = 40
+
+
+@dataclass(frozen=True)
+class Report:
+    """`tasks` counts those `given`, and those used for `writing` and `confirming`. `proposals` holds every candidate."""
+
+    run: str
+    tasks: dict[str, int]
+    seeds: int
+    points: Sequence[Point]
+    proposals: Sequence[Proposal]
+    spend: Spend
+    rollouts: int
+    written: Counter[str]
+    stopped: str
+
+    @property
+    def edits(self) -> list[Proposal]:
+        """Those that were committed, or saved for review."""
+        return [proposal for proposal in self.proposals if proposal.status in ("committed", "pending")]
+
+    def to_json(self) -> dict[str, Any]:
+        spend = self.spend
+        return {
+            "run": self.run,
+            "tasks": self.tasks,
+            "seeds": self.seeds,
+            "versions": sorted({each.committed_as for each in self.proposals if each.committed_as}),
+            "iterations": [
+                {
+                    "label": label,
+                    "version": version,
+                    "edits": edits,
+                    **overall._asdict(),
+                    "confirming": held._asdict(),
+                }
+                for label, version, edits, overall, held in self.points
+            ],
+            "edits": [proposal.to_json() for proposal in self.edits],
+            "candidates": Counter(proposal.status for proposal in self.proposals),
+            "spent": {"rollouts": spend.calls, "reused": spend.reused, "crashed": spend.crashed}
+            | {
+                "tokens": spend.tokens,
+                "writer_calls": self.written["calls"],
+                "writer_tokens": self.written["tokens"],
+            },
+            "stopped": self.stopped,
+        }
+
+    def __str__(self) -> str:
+        used = self.tasks["writing"] + self.tasks["confirming"]
+        lines = [f"{'J by iteration':<{_BAR + 16}}    J  confirming  reward  version"]
+        for point in self.points:
+            bar = "█" * round(_BAR * max(point.overall.j, 0))
+            figures = f"{point.overall.j:.3f}  {point.confirming.j:>10.3f}  {point.overall.reward:>6.3f}"
+            lines.append(f"{point.label:<13} {bar:·<{_BAR}}  {figures}  {point.version or '-':>7}")
+        lines += (
+            ["", *(f"{heading(each)}\n    {evidence(each)}" for each in self.edits)] if self.edits else []
+        )
+        counts = Counter(proposal.status for proposal in self.proposals)
+        lines += [
+            "",
+            f"Stopped because {self.stopped}.",
+            "Candidates: "
+            + (", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "none"),
+            f"Tasks: {used:,} of {self.tasks['given']:,}, on {self.seeds} seed{'s' * (self.seeds > 1)} each"
+            + (" (the rest are copies, or need more --rollouts)" if used < self.tasks["given"] else ""),
+            f"Spent, of {self.rollouts:,} allowed: {self.spend}",
+        ]
+        if self.written["calls"]:
+            lines.append(f"Writer: {self.written['calls']:,} calls, {self.written['tokens']:,} tokens")
+        if counts["pending"]:
+            lines.append(
+                "Review the pending edits with `skillgraph proposals show ID`, then accept or reject them."
+            )
+        elif versions := [each.committed_as for each in self.edits if each.committed_as]:
+            lines.append(f"See the changes with `skillgraph diff {min(versions) - 1} {max(versions)}`.")
+        return "\n".join(lines)
+
+    def plot(self, path: Path) -> None:
+        """J by iteration, in the image format that the file's suffix names."""
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(6, 3.2), layout="constrained")
+        axes, labels = figure.subplots(), [point.label for point in self.points]
+        axes.plot(labels, [point.overall.j for point in self.points], "o-", label="all tasks")
+        axes.plot(
+            labels, [point.confirming.j for point in self.points], "s--", label="tasks that no writer saw"
+        )
+        axes.set_ylabel("J")
+        axes.legend(frameon=False)
+        figure.savefig(path, dpi=120)
+
+
+def heading(proposal: Proposal) -> str:
+    status = f"version {proposal.committed_as}" if proposal.committed_as else proposal.status
+    return f"{proposal.id}  {status}  {proposal.reason}"
+
+
+def evidence(proposal: Proposal) -> str:
+    stages = {"writing": proposal.selection, "confirming": proposal.confirmation}
+    parts = [f"{side}: {_counts(found)}" for side, found in stages.items() if found]
+    chance = f" (p = {proposal.p:.2g})" if proposal.p is not None and proposal.p < 1 else ""
+    return "; ".join([*parts, proposal.verdict + chance])
+
+
+def _counts(found: Evidence) -> str:
+    return f"{found.better} better, {found.worse} worse of {found.tasks}"

@@ -1,0 +1,259 @@
+"""Evolution against a real graph, while others read and write it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from skillgraph import SkillGraph
+from skillgraph.errors import ConflictError, InputError, NotFoundError
+from skillgraph.evolve.local_writer import LocalWriter
+from skillgraph.formats.tasks import Task
+from skillgraph.graph.edits import Add, Update
+from tests.support.evolution import HARM, RESTORES, careful_agent, harmed
+from tests.support.llm import Reply, ScriptedServer
+
+pytestmark = pytest.mark.keep_schema
+
+SOUND, SICK = harmed()
+TASKS = [Task(task) for task in RESTORES]
+AGENT = f"""
+import os, signal
+
+def run(task, context, seed):
+    with open(__file__ + ".log", "a+") as log:
+        log.write(repr((task["id"], context, seed)) + "\\n")
+        log.seek(0)
+        if len(log.readlines()) == int(os.environ.get("DIE_AT", 0)):
+            os.kill(os.getppid(), signal.SIGKILL)
+            os._exit(1)
+    passed = {HARM!r} not in context
+    return {{"reward": passed, "trace": "trace of " + task["id"], "feedback": "verdict on " + task["id"]}}
+"""
+
+
+@pytest.fixture
+def graph(neo4j_env, tmp_path):
+    for id, text in SICK.items():
+        (tmp_path / "skills" / id).mkdir(parents=True)
+        (tmp_path / "skills" / id / "SKILL.md").write_text(text, "utf-8")
+    with SkillGraph.connect() as graph:
+        graph.database.init()
+        graph.library.import_folder(tmp_path / "skills")
+        yield graph
+
+
+@pytest.fixture
+def flags(tmp_path):
+    (tmp_path / "agent.py").write_text(AGENT, "utf-8")
+    (tmp_path / "tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in RESTORES), "utf-8")
+    return "--tasks", tmp_path / "tasks.jsonl", "--env", f"{tmp_path / 'agent.py'}:run", "--rollouts", 160
+
+
+def backup(graph):
+    return graph.expand("postgres-backup")
+
+
+class Interrupted(LocalWriter):
+    """Someone commits an edit while the first candidates are being scored."""
+
+    def __init__(self, edit):
+        self.edits = [edit]
+
+    def propose(self, diagnosis, state):
+        with SkillGraph.connect() as other:
+            while self.edits:
+                other.library.edit(self.edits.pop())
+        return super().propose(diagnosis, state)
+
+
+def test_a_reader_sees_only_whole_versions_and_a_concurrent_edit_survives(graph, tmp_path):
+    note = Add(unit="postgres-backup#take-a-dump", text="Keep dumps for a month.")
+    seen, done = [], threading.Event()
+
+    def read():
+        with SkillGraph.connect() as reader:
+            while not done.is_set():
+                seen.append(reader.context(RESTORES[0]["task"]))
+                done.wait(0.02)
+            seen.append(reader.context(RESTORES[0]["task"]))
+
+    thread = threading.Thread(target=read)
+    thread.start()
+    try:
+        report = graph.evolution.run(TASKS, careful_agent, 160, writer=Interrupted(note))
+    finally:
+        done.set()
+        thread.join()
+
+    assert backup(graph).replace(f"{note.text}\n\n", "") == SOUND["postgres-backup"] != backup(graph)
+    assert [edit.committed_as for edit in report.edits] == [3]
+    states = {(each.version, note.text in each.text, HARM in each.text, each.fallbacks) for each in seen}
+    assert states <= {(1, False, True, ()), (2, True, True, ()), (3, True, False, ())}
+    assert seen[-1].version == 3
+    assert (tmp_path / "skills" / "postgres-backup" / "SKILL.md").read_text("utf-8") == SICK[
+        "postgres-backup"
+    ]
+
+
+def test_what_someone_writes_during_a_run_is_not_undone_even_if_it_harms(graph):
+    (step,) = [unit for unit in graph.library.show("postgres-backup").units if HARM in unit.text]
+
+    report = graph.evolution.run(
+        TASKS, careful_agent, 160, writer=Interrupted(Update(unit=step.id, text=f"Sam says: {HARM}"))
+    )
+
+    assert f"Sam says: {HARM}" in backup(graph)
+    assert not report.edits
+    assert any("during this run" in proposal.verdict for proposal in report.proposals)
+
+
+def test_a_required_step_is_neither_changed_nor_routed_around(graph):
+    (step,) = [unit for unit in graph.library.show("postgres-backup").units if HARM in unit.text]
+    graph.library.lock(step.id, required=True)
+
+    report = graph.evolution.run(TASKS, careful_agent, 160)
+
+    assert report.proposals
+    assert not report.edits
+    assert HARM in graph.context(RESTORES[0]["task"]).text
+
+
+def test_a_killed_run_resumes_and_leaves_the_path_from_revision_to_task(graph, flags, run_command, tmp_path):
+    command = [sys.executable, "-m", "skillgraph", "evolve", *map(str, flags)]
+    killed = subprocess.run(command, env=os.environ | {"DIE_AT": "30"}, capture_output=True, check=False)
+
+    done = run_command("evolve", *flags, "--plot", tmp_path / "j.svg")
+
+    assert (killed.returncode, done.returncode) == (-signal.SIGKILL, 0), done.stderr
+    calls = (tmp_path / "agent.py.log").read_text().splitlines()
+    assert len(calls) - len(set(calls)) == 1  # the one that was cut short
+    assert "29 reused" in done.stdout
+    assert "confirming: 8 better, 0 worse of 8" in done.stdout
+    assert "<svg" in (tmp_path / "j.svg").read_text()
+    assert backup(graph) == SOUND["postgres-backup"]
+    assert len(graph.queries.run("why", id="postgres-backup")) == 8
+    assert {row["cause"] for row in graph.queries.run("gap_reports")} == {"harmful"}
+
+
+def test_a_dry_run_saves_a_proposal_that_is_checked_again_when_accepted(graph, flags, run_command):
+    graph.evolution.run(flags[1], flags[3], 160, dry_run=True)
+    (proposal,) = graph.evolution.proposals()
+    assert backup(graph) == SICK["postgres-backup"]
+    assert f"-3. {HARM}\n" in proposal.diff
+    graph.library.edit(Add(unit="postgres-backup#take-a-dump", text="Keep dumps for a month."))
+
+    accepted = run_command("proposals", "accept", proposal.id, "--json")
+
+    assert [each["committed_as"] for each in json.loads(accepted.stdout)] == [3], accepted.stderr
+    assert HARM not in backup(graph)
+    assert "Keep dumps for a month." in backup(graph)
+    assert len(graph.queries.run("why", id="postgres-backup")) == 8
+    with pytest.raises(ConflictError, match="is committed"):
+        graph.evolution.accept(proposal.id)
+
+
+def test_a_proposal_that_no_longer_helps_is_not_accepted(graph):
+    (proposal,) = graph.evolution.run(TASKS, careful_agent, 160, dry_run=True).edits
+    graph.library.edit(Add(unit="postgres-backup", text=f"First of all: {HARM}"))
+
+    (checked,) = graph.evolution.accept(proposal.id)
+
+    assert (checked.status, checked.confirmation.gain) == ("rejected", 0)
+    assert graph.context("restore").version == 2
+
+
+def test_a_rejected_proposal_is_not_made_again(graph):
+    (proposal,) = graph.evolution.run(TASKS, careful_agent, 160, dry_run=True).edits
+
+    graph.evolution.reject(proposal.id, reason="we need that step")
+    again = graph.evolution.run(TASKS, careful_agent, 160)
+
+    assert not again.proposals
+    assert backup(graph) == SICK["postgres-backup"]
+    assert graph.evolution.proposal(proposal.id).verdict.endswith("we need that step")
+    with pytest.raises(NotFoundError):
+        graph.evolution.reject("nothing")
+
+
+def test_forget_erases_a_task_and_lists_what_it_led_to(graph, flags, neo4j_env):
+    (edit,) = graph.evolution.run(flags[1], flags[3], 160).edits
+    task = next(task for task in RESTORES if task["id"] in edit.tasks and "Please" in task["task"])
+
+    def stored():
+        return json.dumps(neo4j_env.run("MATCH (n) RETURN [n.text, n.trace, n.feedback, n.diff] AS all"))
+
+    secrets = task["task"], f"trace of {task['id']}", f"verdict on {task['id']}"
+    assert all(secret in stored() for secret in secrets)
+
+    gone = graph.evolution.forget(task["id"])
+
+    assert not any(secret in stored() for secret in secrets)
+    assert stored().count("verdict on") > 15
+    assert gone.revisions == [{"version": 2, "subject": "skill", "op": "delete", "id": "postgres-backup"}]
+    with pytest.raises(NotFoundError):
+        graph.evolution.forget("no such task")
+
+
+def test_forget_refuses_an_id_that_different_tasks_share(graph):
+    graph.evolution.run([Task(task | {"id": "1"}) for task in RESTORES], careful_agent, 16)
+
+    with pytest.raises(InputError, match="4 different tasks"):
+        graph.evolution.forget("1")
+    assert graph.evolution.forget("1", every=True).tasks == 4
+
+
+def model_run(script, **options):
+    with (
+        ScriptedServer(script) as server,
+        SkillGraph.connect(llm_url=server.url, llm_writer_model="m") as graph,
+    ):
+        return graph.evolution.run(TASKS, careful_agent, 160, writer="llm", **options), server.calls
+
+
+def replying(route, edit):
+    defaults = {
+        "RuleReply": {"rules": [], "action": "skip", "words": []},
+        "EditReply": {"into": 0, "text": ""},
+    }
+
+    def script(call):
+        reply = route if call.kind == "RuleReply" else edit
+        return reply if isinstance(reply, Reply) else {"unit": 1} | defaults[call.kind] | reply
+
+    return script
+
+
+def test_a_models_rule_induces_the_edit_and_it_never_sees_a_confirming_task(graph, neo4j_env):
+    report, calls = model_run(replying({"op": "add"}, {"op": "none"}))
+
+    assert backup(graph) == SOUND["postgres-backup"]
+    assert [(edit.writer, edit.edits[0].kind) for edit in report.edits] == [("m", "delete")]
+    held = neo4j_env.run("MATCH (t:Task {side: 'confirming'}) RETURN t.text AS text")
+    assert len(held) == 8
+    assert not any(json.dumps(row["text"]) in call.prompt for row in held for call in calls)
+
+
+@pytest.mark.parametrize(
+    ("route", "edit", "verdicts"),
+    [
+        (Reply("Sure! Here is a rule."), {"op": "delete", "unit": 99}, ["not JSON", "unit 99"]),
+        ({"op": "merge"}, {"op": "update", "text": f"{HARM} Really."}, ["0 rules", "does not mend"]),
+    ],
+)
+def test_a_models_malformed_and_harmful_proposals_are_rejected_and_recorded(graph, route, edit, verdicts):
+    model_run(replying(route, edit))
+
+    rejected = graph.evolution.proposals("rejected")
+    assert [wanted in each.verdict for wanted, each in zip(verdicts, rejected, strict=True)] == [True, True]
+    assert backup(graph) == SICK["postgres-backup"]
+
+
+def test_the_model_is_not_called_past_the_token_cap(graph):
+    report, calls = model_run(replying({"op": "add"}, {"op": "none"}), tokens=300)
+
+    assert (calls, report.edits) == ([], [])
