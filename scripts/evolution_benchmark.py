@@ -4,7 +4,7 @@ python scripts/evolution_benchmark.py damage DATA OUT    mend the execution benc
 python scripts/evolution_benchmark.py plant LIBRARY OUT  find a harmful step and a duplicate among long skills
 python scripts/evolution_benchmark.py coin DATA OUT      count the runs that change a skill on coin flips
 
-OUT must be new. It gets the task files, the reports, and a home with a private Neo4j, which is stopped at the end.
+OUT must be new. It gets the tasks, the reports, and a home with a private Neo4j, which is stopped at the end.
 """
 
 import argparse

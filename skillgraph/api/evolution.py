@@ -37,7 +37,7 @@ _FORMAT = 1
 
 @dataclass(frozen=True)
 class Forgotten:
-    """How many `records` of a task's rollouts and `proposals` lost their text, and the `revisions` that it led to."""
+    """How many `records` and `proposals` lost their text, and the `revisions` that the task led to."""
 
     tasks: int
     records: int
@@ -75,13 +75,13 @@ class Evolution:
         tell: Tell = lambda line: None,
         **options: Any,
     ) -> Report:
-        """Evolve the head, within `rollouts` calls of the environment. `options` are those of `evolve.Options`.
+        """Evolve the head, within `rollouts` calls of the environment. `options` are fields of `Options`.
 
-        `reported` adds the tasks that agents have reported on. The "auto" writer is the local one, joined by the
-        language model if the settings name one. `tell` is given a line at each step.
+        `reported` adds the tasks that agents have reported on. The "auto" writer is the local one, joined
+        by the language model if the settings name one. `tell` is given a line at each step.
         """
         given = {name: value for name, value in options.items() if value is not None}
-        defaults = {"domain": DEFAULT_DOMAIN, "budget": self._workspace.settings.budget}
+        defaults: dict[str, Any] = {"domain": DEFAULT_DOMAIN, "budget": self._workspace.settings.budget}
         tasks = (
             Path(tasks).expanduser().absolute() if isinstance(tasks, str | Path) else tasks and list(tasks)
         )
@@ -122,9 +122,9 @@ class Evolution:
         rollouts: int | None = None,
         execution: Execution | None = None,
     ) -> list[Proposal]:
-        """Check pending proposals again on the current head, and commit those that hold. Returns them as they end.
+        """Check pending proposals again on the current head, and commit those that hold.
 
-        The tasks, the environment and the cap are by default those of the run that made them.
+        Returns them all. The tasks, environment and cap are by default those of the run that made them.
         """
         proposals = read_proposals(self._workspace.store, ids=ids)
         for each in proposals:
@@ -138,9 +138,9 @@ class Evolution:
                 saved.options if saved else Options(rollouts or 1, budget=self._workspace.settings.budget)
             )
             setup = _Setup(
-                tasks or (saved and saved.tasks),
+                tasks or (saved.tasks if saved else None),
                 not tasks and bool(saved and saved.reported),
-                env or (saved and saved.env),
+                env or (saved.env if saved else None),
                 (saved.env_tag if saved else "") if env_tag is None else env_tag,
                 replace(options, dry_run=False, rollouts=options.rollouts if rollouts is None else rollouts),
             )
@@ -162,7 +162,7 @@ class Evolution:
         return read_proposals(self._workspace.store, ids=ids)
 
     def forget(self, task: str, every: bool = False) -> Forgotten:
-        """Erase the text, outputs, traces and feedback of the task with this id, key or text. Skills stay as they are.
+        """Erase the text, outputs, traces and feedback of the task with this id, key or text. Skills stay.
 
         An id that tasks of different texts share is refused, unless `every` one is meant.
         """

@@ -47,7 +47,7 @@ class Case:
 
 
 class Comparison(NamedTuple):
-    """For each task whose context changed, candidate less incumbent: in mean reward, and in its share of J."""
+    """For each task whose context changed, candidate less incumbent: in mean reward, and in J."""
 
     rewards: dict[str, float]
     objective: dict[str, float]
@@ -100,7 +100,7 @@ class Remembering:
 
 
 class Bench:
-    """A rollout that crashed leaves its task out of a comparison. One that cannot be paid for is never begun."""
+    """A crashed rollout is left out of a comparison. A comparison that cannot be paid for is not begun."""
 
     def __init__(self, allowance: Allowance, encoder: Encoder, options: Options) -> None:
         self.allowance, self.options = allowance, options
@@ -144,7 +144,7 @@ class Bench:
         return [[next(outcomes) for _ in group] for group in groups]
 
     def gauge_noise(self, state: State, cases: Sequence[Case], affordable: int) -> None:
-        """Run some tasks again, on another seed and with a placebo. Noise calls for up to `affordable` seeds."""
+        """Run some tasks again, on another seed and with a placebo. Noise calls for more seeds."""
         size = min(_NOISE_SAMPLE, self.options.rollouts // 12)
         sample = cases[:: math.ceil(len(cases) / size)] if size else []
         pairs = [self._rollouts(state, case, 2) for case in sample]
@@ -217,7 +217,7 @@ class Bench:
     def compare(
         self, old: State, new: State, cases: Sequence[Case], floor: int = 0, most: int | None = None
     ) -> Comparison | None:
-        """On the first `most` tasks whose context differs. None if that would leave fewer than `floor` rollouts."""
+        """On the first `most` tasks whose context differs. None if that would not leave `floor` rollouts."""
         changed = [case for case in cases if self.context(old, case).text != self.context(new, case).text][
             :most
         ]

@@ -84,7 +84,7 @@ def _prior(suspects: list[str], peers: Sequence[Episode]) -> np.ndarray:
     spoken = {
         t for each in peers if each.failed for t in terms(f"{each.feedback} {each.output} {each.trace}")
     }
-    quoted = [np.mean([term in spoken for term in terms(text)] or [0]) for text in suspects]
+    quoted = [np.mean([term in spoken for term in terms(text)] or [False]) for text in suspects]
     odds = with_it + without + 4 * np.square(quoted)
     return np.asarray(np.exp(np.maximum(odds - odds.max(), -7)))
 

@@ -78,7 +78,7 @@ class Diagnosis:
         return sorted(several, key=lambda each: (_URGENCY[each.cause], -len(each.failures)))
 
     def _harm(self, blame: Blame) -> Finding:
-        """A piece that harms is only wrong if the agent repeats a value from it, and the feedback names another."""
+        """A piece can be corrected if the agent repeats a value from it, and the feedback names another."""
         said, piece = self._echoed(blame.skill, blame.failures) or "", f" {plain(blame.text)} "
         for advice, _ in (
             shared_feedback(blame.failures, self.privacy)[:1] if f" {plain(said)} " in piece else ()
@@ -216,7 +216,7 @@ class Diagnosis:
         if id not in self.snapshot:
             return False
         shown = [episode for episode in self.episodes if id in episode.shown]
-        own = sum(episode.vector @ self.snapshot.vector(id) >= _ALIKE for episode in shown)
+        own = sum(float(episode.vector @ self.snapshot.vector(id)) >= _ALIKE for episode in shown)
         return own < max(2, len(shown) / 2) or not all(episode.failed for episode in shown)
 
 

@@ -43,7 +43,7 @@ def _merge(copy: str, kept: str, text: str) -> Candidate:
 
 
 def _body(tree: Tree, position: int) -> str:
-    """A subtree's text without front matter, heading or list marker. Indentation may mean something, so it stays."""
+    """A subtree's text without front matter, heading or list marker. Indentation counts."""
     text = tree.text(position)[0 if position else tree.body :].lstrip("\ufeff\r\n")
     text = _MARKER.sub("", text[heading_end(text) :]) if position else text[heading_end(text) :]
     return "\n".join(line.rstrip() for line in text.splitlines() if line.strip())

@@ -138,10 +138,10 @@ def _fillers(told: Sequence[Episode], known: Collection[str]) -> dict[Episode, s
             shared = {filler: n for filler, n in fillers.items() if len(holders[filler]) > 1}
             score = sum(n * (_likeness(vectors[list(holders[each])]) - usual) for each, n in shared.items())
             scores |= {frame: score} if score > _COHERENT * fillers.total() else {}
-    chosen = {i: slot for i, each in enumerate(slots) if (slot := _best(each, scores))}
+    chosen = {i: best for i, each in enumerate(slots) if (best := _best(each, scores))}
     varied = {frame: score for frame, score in scores.items() if len(frames[frame]) > 2}
     for frame in {slot.frame for slot in chosen.values()}:
-        # Feedback of several wordings shares no frame but its two ends. Then nearly each has a slot further in.
+        # Several wordings share no frame but their two ends. Then nearly each has a slot further in.
         outer = {i: slot for i, slot in chosen.items() if slot.frame == frame}
         usable = {each: score for each, score in varied.items() if score >= _WORDING * scores[frame]}
         inner = {i: _best([s for s in slots[i] if _is_inside(s, slot)], usable) for i, slot in outer.items()}

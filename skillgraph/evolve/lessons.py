@@ -42,9 +42,10 @@ def cues(diagnosis: Diagnosis, state: State) -> Iterator[Candidate]:
                 found.setdefault(edit.unit, (finding, edit))
     if found:
         findings, edits = zip(*found.values(), strict=True)
+        named = f"{len(found)} skills" if len(found) > 1 else edits[0].unit
         yield Candidate(
             edits,
-            f"Give {f'{len(found)} skills' if len(found) > 1 else edits[0].unit} cues for the requests that missed",
+            f"Give {named} cues for the requests that retrieval missed",
             "routing",
             [episode for finding in findings for episode in finding.failures],
             [episode for finding in findings for episode in finding.passes],
@@ -86,7 +87,7 @@ class Lessons:
         return Candidate.mending(self._finding, edits, reason)
 
     def _requests(self) -> list[str]:
-        """The tasks without their private words, the most typical first. Long ones give only shared keywords."""
+        """The tasks without their private words, the most typical first. Long ones give keywords."""
         episodes = [*self._finding.failures, *self._finding.passes]
         centre = np.mean([episode.vector for episode in episodes], axis=0)
         scored = {}
@@ -141,7 +142,7 @@ class Lessons:
                 yield self._candidate(edits, reason)
 
     def _notes(self) -> Iterator[Candidate]:
-        """In the skill with a body that most of the failures were shown: a unit put right, or one more paragraph."""
+        """In the skill with a body that most failures were shown: a unit put right, or a new paragraph."""
         failures, snapshot = self._finding.failures, self._state.snapshot
         often = Counter(id for episode in failures for id in episode.shown if not is_bare(snapshot.tree(id)))
         for id, count in often.most_common(1):
@@ -166,6 +167,8 @@ class Lessons:
         for answer in answers if form else ():
             assert form
             yield self._new_skill(answer, form.write(self._examples, answer))
+            if len(answers) == 1:  # without cues it finds fewer requests, and takes fewer from its neighbours
+                yield self._new_skill(answer, form.write(self._examples, answer), cued=False)
         examples = " or ".join(f'"{example}"' for example in self._examples[:2])
         first, _, steps = self._advice.sentence.partition("\n")
         name = answers[0] if len(answers) == 1 else self._examples[0]
@@ -174,10 +177,11 @@ class Lessons:
         elif not form or len(answers) != 1:
             yield self._new_skill(name, f"For requests like {examples}: {first}")
 
-    def _new_skill(self, name: str, description: str, body: str = "") -> Candidate:
+    def _new_skill(self, name: str, description: str, body: str = "", cued: bool = True) -> Candidate:
         stem = "-".join(re.findall("[a-z0-9]+", name.lower())[:6])[:56].strip("-") or "lesson"
         taken = {id.lower() for id in self._state.snapshot.rows}
         names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(taken) + 2))
         id = next(name for name in names if name not in taken and not nested([name], taken))
-        text = self._cued(with_field(f"---\nname: {id}\n---\n{body}", "description", description))
+        text = with_field(f'---\nname: "{id}"\n---\n{body}', "description", description)
+        text = self._cued(text) if cued else text
         return self._candidate([Add(unit=id, text=text, place="new")], f"Add the lesson that {self._shared}")

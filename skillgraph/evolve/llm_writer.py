@@ -1,4 +1,4 @@
-"""The writer that asks a language model: first for a routing rule, then for the edit that the routing calls for.
+"""The writer that asks a language model: first for a routing rule, then for the edit that it calls for.
 
 Nothing that the model says is trusted. Its proposals are scored like any other.
 """
@@ -39,14 +39,16 @@ _CAUSES = {
 }
 _ROLE = f"An agent read parts of a library of skills, and failed some tasks. {DATA_RULE} "
 _ROUTE = _ROLE + (
-    "Propose one change to the routing rules, or the op none. A rule takes an action on a unit whenever a task "
-    "holds all its words: accept shows the unit, skip hides it, rewrite marks it as wrong, decompose as too coarse. "
-    "With no words it always applies. update and delete take one rule's number, and merge two or more."
+    "Propose one change to the routing rules, or the op none. A rule takes an action on a unit whenever "
+    "a task holds all its words: accept shows the unit, skip hides it, rewrite marks it as wrong, and "
+    "decompose as too coarse. With no words it always applies. update and delete take one rule's number, "
+    "and merge two or more."
 )
 _EDIT = _ROLE + (
-    "Propose one edit that would help such tasks in general, or the op none. add puts text after a unit, update "
-    "replaces a unit by text, delete removes it, merge moves it into another, and new makes a skill whose "
-    "description is the text. Write as the units are written. Copy no name, number or address from a task."
+    "Propose one edit that would help such tasks in general, or the op none. add puts text after a unit, "
+    "update replaces a unit by text, delete removes it, merge moves it into another, and new makes a skill "
+    "whose description is the text. Write as the units are written. Copy no name, number or address from "
+    "a task."
 )
 
 

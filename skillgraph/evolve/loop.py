@@ -1,5 +1,6 @@
 """The loop: run the tasks, diagnose, write, select, confirm and commit, until nothing more is confirmed."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -79,6 +80,7 @@ class Loop:
     ) -> None:
         self._keeper, self._bench, self._options, self._tell = keeper, bench, bench.options, tell
         self.progress = Progress(len(tasks))
+        self._judged = Counter[str]()
         self.state = keeper.head()
         if not len(self.state.snapshot):
             raise InputError("The graph holds no skills to evolve. Run `skillgraph import DIR` first.")
@@ -89,15 +91,15 @@ class Loop:
             {case.key: case for case in map(Case, tasks)}.values(), key=lambda case: case.seat[::-1]
         )
         self._cases = cases[: max(2, self._options.rollouts // _ROLLOUTS_A_TASK)]
-        rankings = {case.seat: self._bench.context(self.state, case).ranking for case in self._cases}
-        sides, identity = assign(rankings, self._keeper.sides(list(rankings))), identities(rankings)
+        vectors = {case.seat: self._bench.vector(self.state, case) for case in self._cases}
+        sides, identity = assign(vectors, self._keeper.sides(list(vectors))), identities(vectors)
         seated = self._keeper.seat({case: sides[case.seat] for case in self._cases})
         distinct = {identity[case.seat]: case for case in self._cases}.values()
         self._writing = [case for case in distinct if seated[case.key] == "writing"]
         self._confirming = [case for case in distinct if seated[case.key] == "confirming"]
         if not self._writing or not self._confirming:
             raise InputError(
-                "Evolution needs tasks to write from and others to confirm on, and these are all on one side. "
+                "Evolution needs tasks to write from and others to confirm on, but these are on one side. "
                 "Give more tasks, about ten for each skill, and enough rollouts for them."
             )
         self.progress.writing, self.progress.confirming = len(self._writing), len(self._confirming)
@@ -183,20 +185,24 @@ class Loop:
                 break
 
     def _is_new(self, candidate: Candidate, declined: set[str]) -> bool:
-        """An edit meets the confirming tasks once in a run, or it would pass in the end by luck."""
-        earlier = self.progress.trials.get(candidate.id)
-        judged = earlier and earlier.status != "deferred" and (earlier.confirmation or candidate.flaw)
-        return not judged and not {candidate.id, candidate.topic} & declined
+        """An edit meets the confirming tasks once, or it would pass in the end by luck. Where rewards are
+        steady it may meet them twice, since the edits committed meanwhile have changed its neighbours.
+        """
+        chances = 2 if self._proven and not self._bench.noisy and not candidate.flaw else 1
+        return self._judged[candidate.id] < chances and not {candidate.id, candidate.topic} & declined
 
     def _record(self, trials: Sequence[Trial], state: State) -> None:
         for trial in trials:
             if trial.status in ("open", "confirmed"):
                 trial.end("deferred", "the run was interrupted")
             self.progress.trials[trial.id] = trial
+            self._judged[trial.id] += (
+                bool(trial.confirmation or trial.candidate.flaw) and trial.status != "deferred"
+            )
         self._keeper.record(trials, state)
 
     def accept(self, trials: Sequence[Trial]) -> None:
-        """Check saved proposals on the head, and commit those that hold. Merges go last, as they were found."""
+        """Check saved proposals on the head, and commit those that hold. Merges go last."""
         self._gauge()
         state = self.state
         try:
@@ -222,7 +228,7 @@ class Loop:
                 self.state = after
                 return list(trials)
             try:
-                # At last, edits elsewhere in the library no longer count, or a busy graph would starve the run.
+                # In the end, edits to other skills no longer count, or a busy graph would starve the run.
                 version = self._keeper.commit(trials, self.state, exact=attempt < _REBASES)
             except ConflictError:
                 self._tell("the head has moved: checking the edits again")
@@ -259,7 +265,7 @@ class Loop:
         return trials, self.state
 
     def _tidy(self) -> None:
-        """Merge duplicates and save context. This comes last, since a repair may leave two skills the same."""
+        """Merge duplicates and save context. This comes last, since a repair may leave twins."""
         if self._bench.erratic and not self._proven:
             return  # a judge that cannot be told from a coin vouches for nothing
         state, declined = self.state, self._keeper.declined()

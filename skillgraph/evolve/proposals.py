@@ -17,7 +17,7 @@ _STAGES = "selection", "confirmation"
 
 
 class Evidence(NamedTuple):
-    """Of the `tasks` whose context changed, how many did `better` and `worse`, and their summed gain in reward and J."""
+    """Of the `tasks` whose context changed, how many did `better` and `worse`, and the sums gained."""
 
     tasks: int
     better: int
@@ -85,7 +85,7 @@ class Proposal:
         return Trial(self.id, candidate, self.gaps, *found, verdict=self.verdict, p=self.p)
 
     def stored(self) -> dict[str, Any]:
-        """As a node's properties, which cannot nest. Evidence that it lacks leaves the stored one in place."""
+        """As a node's properties, which cannot nest. Evidence that it lacks stays as it was stored."""
         flat = {
             name: value
             for name, value in vars(self).items()

@@ -15,7 +15,7 @@ _BAR = 40
 
 @dataclass(frozen=True)
 class Report:
-    """`tasks` counts those `given`, and those used for `writing` and `confirming`. `proposals` holds every candidate."""
+    """`tasks` counts those `given`, `writing` and `confirming`. `proposals` holds every candidate."""
 
     run: str
     tasks: dict[str, int]

@@ -169,7 +169,7 @@ def _fires(when: Iterable[str], episode: Episode) -> bool:
 def _telltales(
     kind: Sequence[Episode], others: Sequence[Episode], diagnosis: Diagnosis
 ) -> list[tuple[str, ...]]:
-    """Words, or pairs of them, that two or more tasks of a kind say and no other task does. The commonest first."""
+    """Words, or pairs, that several tasks of a kind say and no other task does. The commonest first."""
     said = [{term(word): word for word in words(diagnosis.privacy.request(each.text))} for each in kind]
     counts = Counter(stem for each in said for stem in each if stem)
     common = [stem for stem, count in counts.most_common(12) if count > 1]

@@ -13,7 +13,7 @@ from skillgraph.evolve.diagnosis import Diagnosis
 from skillgraph.evolve.routing import induce
 from skillgraph.evolve.significance import Noise, holm, least_mean, p_value
 from skillgraph.evolve.state import State
-from skillgraph.graph.edits import Delete, Edit, SetRule, TextEdit
+from skillgraph.graph.edits import Add, Delete, Edit, SetRule, TextEdit
 
 Status = Literal["open", "confirmed", "committed", "pending", "rejected", "deferred"]
 
@@ -205,8 +205,8 @@ class Selection:
         return trial.status == "confirmed"
 
     def vouch(self, trial: Trial) -> bool:
-        """Confirm an edit that only saves: a merge of duplicates must do no harm, and a rule must be shown to do
-        less than the margin.
+        """Confirm an edit that only saves. A merge of duplicates must not be shown to harm, and a rule must
+        be shown to harm less than the margin.
         """
         bench, new = self._bench, self._state.after(trial.edits)
         found = trial.confirmation = bench.compare(self._state, new, self._confirming)
@@ -230,7 +230,7 @@ class Selection:
 def _written(edit: Edit) -> str:
     if isinstance(edit, SetRule):
         return " ".join([*edit.rule.when, edit.rule.reason])
-    new_id = edit.unit if getattr(edit, "place", "") == "new" else ""
+    new_id = edit.unit if isinstance(edit, Add) and edit.place == "new" else ""
     return f"{new_id} {getattr(edit, 'text', None) or ''}"
 
 
@@ -244,7 +244,7 @@ def _only_trims(trial: Trial) -> bool:
 
 
 def _compatible(winners: Sequence[Trial]) -> list[Trial]:
-    """Of winners that rewrite one skill or rule, or mend the same tasks, the best goes on and the others wait."""
+    """Of winners that rewrite one skill or rule, or mend the same tasks, the best goes on. The rest wait."""
     kept, taken, mended = [], set[str](), set[str]()
     for trial in sorted(winners, key=lambda trial: -(trial.selection.gain if trial.selection else 0)):
         claims = {*trial.footing, *(() if _only_routes(trial) else trial.skills)}

@@ -1,11 +1,16 @@
 """Each task is on the writing side or the confirming side, for good."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from skillgraph.models.encoders import Vectors
 
 Side = Literal["writing", "confirming"]
 
+_PAIRED = 4_000  # tasks that are paired at once
 _COPIES = 2  # up to this many tasks of one wording are one task; more are a kind of task
 
 
@@ -23,25 +28,39 @@ def identities(seats: Iterable[Seat]) -> dict[Seat, str]:
     return {seat: seat.wording if counts[seat.wording] <= _COPIES else seat.key for seat in listed}
 
 
-def assign(rankings: Mapping[Seat, list[str]], known: Mapping[Seat, Side]) -> dict[Seat, Side]:
-    """A task keeps its side, also under a new id. New tasks are sorted by their ranking of skills and dealt in
-    turn, so that each kind of task is split evenly, as chance would not do with ten of a kind.
+def assign(vectors: Mapping[Seat, Vectors], known: Mapping[Seat, Side]) -> dict[Seat, Side]:
+    """A task keeps its side, also under a new id. Each new task is paired with the one most like it, and the
+    two are parted. So each kind of task is split evenly, as chance would not do with ten of a kind.
     """
     worded = defaultdict(set)
     for seat, side in known.items():
         worded[seat.wording].add(side)
     sides = {
         seat: known.get(seat) or next(iter(worded[seat.wording]))
-        for seat in rankings
+        for seat in vectors
         if seat in known or len(worded[seat.wording]) == 1
     }
-    turns: list[Side] = ["confirming", "writing"]
-    if 2 * sum(side == "confirming" for side in sides.values()) > len(sides):
+    identity = identities(vectors)
+    new = {identity[seat]: vectors[seat] for seat in sorted(vectors.keys() - sides.keys())}
+    names, turns = list(new), list(get_args(Side))
+    if 2 * sum(side == turns[0] for side in sides.values()) > len(sides):
         turns.reverse()
-    dealt: dict[str, Side] = {}
-    identity = identities(rankings)
-    for seat in sorted(
-        rankings.keys() - sides.keys(), key=lambda seat: (rankings[seat][:2], seat.wording, seat.key)
-    ):
-        sides[seat] = dealt.setdefault(identity[seat], turns[len(dealt) % 2])
-    return sides
+    order = [
+        start + i
+        for start in range(0, len(names), _PAIRED)
+        for i in _in_pairs(np.array([new[name] for name in names[start : start + _PAIRED]]))
+    ]
+    dealt = {names[i]: turns[place % 2] for place, i in enumerate(order)}
+    return {seat: sides.get(seat) or dealt[identity[seat]] for seat in vectors}
+
+
+def _in_pairs(vectors: Vectors) -> Iterator[int]:
+    """Every position once, each second one the nearest of those left to the one before it."""
+    cosines, left = vectors @ vectors.T, np.ones(len(vectors), bool)
+    np.fill_diagonal(cosines, -2)
+    for first in np.argsort(-cosines.max(axis=1), kind="stable").tolist():
+        if left[first]:
+            left[first] = False
+            pair = [first, int(np.where(left, cosines[first], -3).argmax())] if left.any() else [first]
+            left[pair] = False
+            yield from sorted(pair)  # by digest, so that neither side gets the more typical tasks

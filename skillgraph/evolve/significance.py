@@ -12,7 +12,7 @@ _PRIOR = 2  # imagined placebos of each outcome
 
 
 class Noise(NamedTuple):
-    """How an environment varies by itself. Each task is run on `seeds`, between which its reward has `variance`.
+    """How an environment varies by itself. Each task is run on `seeds`, with a `variance` between them.
 
     Of some `placebos`, runs with an idle sentence added to the context, `flips` changed the reward.
     """
@@ -34,7 +34,7 @@ class Noise(NamedTuple):
 
 
 def p_value(differences: Sequence[float], noise: Noise) -> float:
-    """The chance of so large a sum if candidate and incumbent are equally good, by the better of two tests."""
+    """The chance of so large a sum if both states are equally good, by the better of two tests."""
     if sum(differences) <= 0:
         return 1.0
     bounded = min(fair_coins(differences, noise.replicates), placebo(differences, noise))

@@ -103,7 +103,7 @@ class State:
         )
 
     def footing(self, edits: Sequence[Edit]) -> dict[str, str]:
-        """Digests of all that the edits would replace. They may be moved to any state with the same footing."""
+        """Digests of all that the edits would replace. They may move to a state with the same footing."""
         footing = {}
         for edit in edits:
             if isinstance(edit, TextEdit):

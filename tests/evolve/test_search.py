@@ -25,7 +25,7 @@ from tests.support.evolution import (
     state_of,
 )
 
-# The two wrong skills have each other's action, so that the right words are in the library, in the wrong place.
+# The two wrong skills have each other's action: the right words are in the library, in the wrong place.
 DAMAGE = {"weather": None, "card not working": None, "oil change": "pay bill", "pay bill": "oil change"}
 UNSEEN = requests(["could you {}", "{} right away"])
 
@@ -73,7 +73,7 @@ def test_a_writer_never_sees_a_confirming_task_and_quotes_nothing_private():
     seen = {episode.key for diagnosis in keeper.diagnoses for episode in diagnosis.episodes}
     assert seen == {seat.key for seat, side in keeper.seats.items() if side == "writing"}
     library = "".join(keeper.texts().values())
-    assert "weather" in keeper.texts()
+    assert "when_to_use" in keeper.texts()["weather"]
     assert "zeb" not in library.lower()
     assert not any(map(str.isdigit, library))
 

@@ -46,12 +46,14 @@ def test_holm_stops_at_the_first_that_fails():
 
 
 def test_each_kind_of_task_is_split_evenly_and_keeps_its_side_under_a_new_id():
-    rankings = {Seat(f"key{i}", f"words{i}"): [f"skill{i % 7}"] for i in range(70)}
+    chance = np.random.default_rng(0)
+    kinds = chance.normal(size=(7, 32))
+    vectors = {Seat(f"key{i}", f"words{i}"): kinds[i % 7] + chance.normal(size=32) / 4 for i in range(70)}
 
-    sides = assign(rankings, {})
-    renamed = {Seat(f"other-{seat.key}", seat.wording): ["moved"] for seat in list(rankings)[::3]}
+    sides = assign(vectors, {})
+    renamed = {Seat(f"other-{seat.key}", seat.wording): kinds[0] for seat in list(vectors)[::3]}
 
-    for skill in range(7):
-        assert [sides[s] for s in rankings if rankings[s] == [f"skill{skill}"]].count("writing") == 5
+    for kind in range(7):
+        assert [sides[seat] for seat in list(vectors)[kind::7]].count("writing") == 5
     by_wording = {seat.wording: side for seat, side in sides.items()}
     assert all(side == by_wording[seat.wording] for seat, side in assign(renamed, sides).items())
