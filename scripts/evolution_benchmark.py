@@ -3,6 +3,7 @@
 python scripts/evolution_benchmark.py damage DATA OUT    mend the execution benchmark's damaged library
 python scripts/evolution_benchmark.py plant LIBRARY OUT  find a harmful step and a duplicate among long skills
 python scripts/evolution_benchmark.py coin DATA OUT      count the runs that change a skill on coin flips
+python scripts/evolution_benchmark.py model DATA OUT     as damage, with a language model as the only writer
 
 OUT must be new. It gets the tasks, the reports, and a home with a private Neo4j, which is stopped at the end.
 """
@@ -14,6 +15,7 @@ import random
 import runpy
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
@@ -186,20 +188,33 @@ def coin(given: argparse.Namespace) -> None:
     print(f"{changed} of {given.runs} runs changed the library")
 
 
+def model(given: argparse.Namespace) -> None:
+    benchmark = intents.load(given.source, given.intents)
+    os.environ.update(SKILLGRAPH_LLM_URL=given.url, SKILLGRAPH_LLM_WRITER_MODEL=given.model)
+    skillgraph("import", write_skills(given.out / "damaged", damaged(benchmark, given.seed)[0]))
+    report = evolve(given.out, benchmark.train, intents.ENVIRONMENT, "--writer", "llm")
+    recorded = skillgraph("proposals", "list", "--all")
+    for (status, verdict), count in Counter((each["status"], each["verdict"]) for each in recorded).items():
+        print(count, status, verdict)
+    print(f"J {[round(point['j'], 3) for point in report['iterations']]}; spent {report['spent']}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("check", choices=["damage", "plant", "coin"])
+    parser.add_argument("check", choices=["damage", "plant", "coin", "model"])
     parser.add_argument("source", type=Path, help="the data folder, or for plant the unpacked library")
     parser.add_argument("out", type=Path)
     parser.add_argument("--intents", type=int, default=150)
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--url", default="http://127.0.0.1:8000/v1", help="the server, for model")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True)
     for name in [name for name in os.environ if name.startswith(("NEO4J_", "SKILLGRAPH_"))]:
         del os.environ[name]
     os.environ["SKILLGRAPH_HOME"] = str(arguments.out / "home")
     try:
-        {"damage": damage, "plant": plant, "coin": coin}[arguments.check](arguments)
+        {"damage": damage, "plant": plant, "coin": coin, "model": model}[arguments.check](arguments)
     finally:
         skillgraph("db", "stop")

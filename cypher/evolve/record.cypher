@@ -1,8 +1,9 @@
-// record.cypher: store judged candidates. One that a person has rejected stays as it is.
+// record.cypher: store judged candidates. A person's rejection stands, and a deferral replaces no verdict.
 UNWIND $rows AS row
 MERGE (proposal:Skillgraph:Proposal {key: 'proposal:' + row.properties.id})
 WITH proposal, row
 WHERE proposal.declined IS NULL
+  AND NOT (row.properties.status = 'deferred' AND coalesce(proposal.status, '') IN ['pending', 'committed'])
 SET proposal += row.properties, proposal.time = datetime()
 WITH proposal, row
 CALL (proposal, row) {

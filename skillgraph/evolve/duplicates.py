@@ -49,10 +49,12 @@ def _body(tree: Tree, position: int) -> str:
     return "\n".join(line.rstrip() for line in text.splitlines() if line.strip())
 
 
-def _seniority(tree: Tree, state: State) -> tuple[bool, bool, int, int, str]:
-    """A locked skill is kept, and then the one that looks least like a copy."""
-    misnamed = tree.name != tree.id.rpartition("/")[2]
-    return not is_locked(tree, 0, state.locks), misnamed, -len(tree.files), len(tree.id), tree.id
+def _seniority(tree: Tree, state: State) -> tuple[bool | int | str, ...]:
+    """A locked skill is kept, and then the one whose folder is best named after its text."""
+    folder = tree.id.rpartition("/")[2]
+    foreign = set(terms(folder)) - set(terms(f"{tree.description} {tree.text()[tree.body :]}"))
+    unlocked = not is_locked(tree, 0, state.locks)
+    return unlocked, tree.name != folder, -len(tree.files), len(foreign), len(tree.id), tree.id
 
 
 def _adds_nothing(copy: Tree, kept: Tree, state: State) -> bool:
@@ -79,7 +81,7 @@ def _adds_nothing(copy: Tree, kept: Tree, state: State) -> bool:
 
 
 def _repeats(tree: Tree) -> Iterator[Candidate]:
-    """A section repeated under the same heading, or a step or paragraph repeated at once.
+    """A section or paragraph repeated under the same heading, or anything repeated at once.
 
     The same text in two places is not enough: a step may be due twice, and a heading gives text its meaning.
     """
@@ -101,7 +103,8 @@ def _is_repeat(tree: Tree, first: int, second: int, body: str) -> bool:
     if one.kind != other.kind:
         return False
     if one.kind != "section":
-        return tree.subtree(first).stop == second
+        prose = one.kind in ("text", "table", "item") and len(body) >= _SUBSTANTIAL
+        return prose or tree.subtree(first).stop == second
     return one.title == other.title or (
         len(body) >= _SUBSTANTIAL and one.title.lower() in other.title.lower()
     )

@@ -266,16 +266,19 @@ def test_a_rule_that_causes_failures_is_dropped_and_redundant_rules_are_merged()
 
 
 def test_a_routing_rule_brings_in_a_skill_that_retrieval_misses():
-    texts = playbook() | {
-        "weather": playbook({"set alarm": "weather"})["set-alarm"].replace("alarm", "umbrella")
-    }
-    keeper, agent = MemoryKeeper(state_of(texts, [Lock("weather", "weather")])), playbook_agent(WORDING)
-    before = pass_rate(keeper.state, UNSEEN, agent)
+    def coded(tasks):
+        return [task | {"expected": task["expected"].replace("order pizza", "code seven")} for task in tasks]
 
-    evolve(keeper, requests(), agent)
+    vague = '---\ndescription: In the remaining case the action is "code seven".\n---\n'
+    texts = playbook({"order pizza": None}) | {"rest": vague}
+    keeper, agent = MemoryKeeper(state_of(texts, [Lock("rest", "rest")])), playbook_agent(WORDING)
+    before = pass_rate(keeper.state, coded(UNSEEN), agent)
 
-    assert ("weather", "accept") in [(each.unit, each.action) for each in keeper.state.rules]
-    assert pass_rate(keeper.state, UNSEEN, agent) > before
+    evolve(keeper, coded(requests()), agent)
+
+    assert ("rest", "accept", ("pizza",)) in [each[1:4] for each in keeper.state.rules]
+    assert pass_rate(keeper.state, coded(UNSEEN), agent) > before
+    assert keeper.texts() == texts
 
 
 @pytest.mark.parametrize("cap", [3, 17, 60, 150])
