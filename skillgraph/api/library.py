@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skillgraph.api.folder_source import FolderSource
 from skillgraph.api.workspace import Workspace
 from skillgraph.errors import InputError, NotFoundError
 from skillgraph.graph.changes import unified_diff
@@ -81,7 +82,8 @@ class Library:
         from skillgraph.store.importer import ImportOptions, import_folder
         from skillgraph.store.transfer import Take
 
-        options = ImportOptions(source, prefix, Take(take, ids), dry_run, yes, message, author)
+        indexed = FolderSource(self._workspace.settings, self._workspace.encoder, [folder])._cache.latest()
+        options = ImportOptions(source, prefix, Take(take, ids), dry_run, yes, message, author, indexed)
         return import_folder(self._repository(writing=True), folder, options)
 
     def export(

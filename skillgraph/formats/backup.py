@@ -23,7 +23,7 @@ Line = list[Any]
 
 @contextmanager
 def writing(path: Path, header: dict[str, Any]) -> Iterator[Callable[[Line], None]]:
-    """Gives a function that writes a line. The file appears whole or not at all, for its owner's eyes only."""
+    """Gives a writer of lines. The file appears whole or not at all, readable by its owner alone."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
     count = 0
     try:

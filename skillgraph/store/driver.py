@@ -21,7 +21,12 @@ Run = Callable[..., Rows]  # a named query and its parameters: `Store.read`, or 
 
 _CONNECT_SECONDS = 5.0
 _ATTEMPTS = 6
-_LOST = (exceptions.ServiceUnavailable, exceptions.SessionExpired, exceptions.DatabaseUnavailable)
+_LOST = (
+    exceptions.ServiceUnavailable,
+    exceptions.SessionExpired,
+    exceptions.DatabaseUnavailable,
+    exceptions.ConnectionAcquisitionTimeoutError,
+)
 
 
 class _Quiet(list[Any]):
@@ -63,14 +68,14 @@ class Driver:
 
     def transaction(self, work: Callable[[Tx], T], *, write: bool, start: bool = True) -> T:
         """Run `work`, again if need be. A read is rolled back. `start` may start the private server."""
-        lost = False
+        lost: Exception | None = None
         for attempt in range(_ATTEMPTS):
             try:
-                return self._once(self._connect(start, again=lost), work, write)
+                return self._once(self._connect(start, again=bool(lost)), work, write)
             except _LOST as error:
                 if lost:  # once may only have been a pooled connection to a server since restarted
-                    raise self._unreachable() from error
-                lost = True
+                    raise self._unreachable(isinstance(lost, exceptions.IncompleteCommit)) from error
+                lost = error
             except exceptions.Neo4jError as error:
                 if not (error.is_retryable() or _raced(error)) or attempt == _ATTEMPTS - 1:
                     raise self._refused(error) from error
@@ -133,7 +138,12 @@ class Driver:
                 "with the login in NEO4J_USERNAME and NEO4J_PASSWORD."
             ) from None  # the original quotes the address, which may hold a password
 
-    def _unreachable(self) -> UnreachableError:
+    def _unreachable(self, committing: bool = False) -> UnreachableError:
+        if committing:
+            return UnreachableError(
+                f"The connection to {self.name} broke during a commit, which went in whole or not at all. "
+                "Look at `skillgraph log` before you repeat it."
+            )
         if self.private:
             return UnreachableError("The private Neo4j server does not answer. Run `skillgraph db start`.")
         return UnreachableError(

@@ -12,6 +12,7 @@ from skillgraph.graph.parse import parse
 from skillgraph.graph.paths import check_path, nested
 from skillgraph.graph.skill import Problem, Skill
 from skillgraph.graph.units import Tree
+from skillgraph.index.snapshot import Snapshot
 from skillgraph.progress import track
 from skillgraph.store import revisions
 from skillgraph.store.batches import Batches, Step, replanning
@@ -34,7 +35,10 @@ from skillgraph.store.units import DriftError
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """`prefix` defaults to the one that the source had last time. `yes` allows retiring most of a source."""
+    """`prefix` defaults to the one that the source had last time. `yes` allows retiring most of a source.
+
+    `indexed` is any snapshot of the folder. The skills that it holds as they are now are not parsed again.
+    """
 
     source: str | None = None
     prefix: str | None = None
@@ -43,6 +47,7 @@ class ImportOptions:
     yes: bool = False
     message: str | None = None
     author: str | None = None
+    indexed: Snapshot | None = None
 
 
 def import_folder(repository: Repository, folder: str | Path, options: ImportOptions) -> Transfer:
@@ -109,7 +114,7 @@ class _Import:
         else:
             self._repository.check_encoder(self._head)
             before = self._repository.snapshots.current(self._head)
-            after = before.updated(trees, [step.id for step in gone], self._repository.encoder)
+            after = self._index(before, trees, [step.id for step in gone])
             self._check_not_empty()
             if steps := self._steps + gone:
                 self._commit(Batches(self._repository, self._head, before, after, steps), done)
@@ -120,6 +125,23 @@ class _Import:
         listed = {*report.added, *report.updated, *report.merged, *(each.id for each in report.conflicts)}
         report.unchanged = len(self._entries.keys() - listed - self._unusable)
         return report
+
+    def _index(self, before: Snapshot, trees: Iterator[Tree], gone: list[str]) -> Snapshot:
+        """The snapshot that the import leads to. For an empty graph, that is nearly the folder's own."""
+        indexed, encoder = self._options.indexed, self._repository.encoder
+        if len(before) or indexed is None or self._source.prefix:
+            return before.updated(trees, gone, encoder)
+        changed = [tree for tree in trees if indexed.digests.get(tree.id) != tree.digest]
+        after = indexed.updated(changed, indexed.digests.keys() - {step.id for step in self._steps}, encoder)
+        return after.marked(registry=before.registry, notes=before.notes)
+
+    def _parse(self, skill: Skill) -> Tree:
+        indexed = self._options.indexed
+        return (
+            indexed.tree(skill.id)
+            if indexed and indexed.digests.get(skill.id) == skill.digest
+            else parse(skill)
+        )
 
     def _commit(self, batches: Batches, done: Transfer) -> None:
         ops = {step.id: step.op for step in batches.steps}
@@ -185,61 +207,70 @@ class _Import:
     def _refuse(self, id: str, why: str) -> None:
         self._report.conflicts.append(Conflict(id, f"{id} was not imported: {why}"))
 
+    def _is_anothers(self, id: str) -> bool:
+        """Whether another source has this id and keeps it. Only a --take that names the id moves it."""
+        take, origin = self._options.take, self._origins.get(id)
+        if not origin or id in self._own or not (id in self._graph or origin.base.digest):
+            return False
+        if take.of(id) == "graph":
+            return True
+        if id not in take.ids:
+            self._refuse(
+                id,
+                f"the id belongs to the source {origin.source.name}. If this is that one, name it with "
+                f"--source; if not, add --prefix, or take the id over with `--take folder {id}`.",
+            )
+        return id not in take.ids
+
     def _plan(self, id: str, folder: Skill | None) -> Tree | None:
-        """Decide what becomes of one skill. Returns its new tree, if it gets one."""
-        take, stored, in_graph = self._options.take, self._origins.get(id), self._graph.get(id)
-        origin = stored if id in self._own else None
-        if stored and not origin and (in_graph or stored.base.digest) and id not in take.ids:
-            if take.of(id) != "graph":
-                self._refuse(
-                    id,
-                    f"the id belongs to the source {stored.source.name}. If this is that one, name it with "
-                    f"--source; if not, add --prefix, or take the id over with `--take folder {id}`.",
-                )
+        """Decide what becomes of one skill, as it was read. Returns its new tree, if it gets one."""
+        if self._is_anothers(id):
             return None
-        if stored and not origin and id in take.ids and take.side == "graph":
-            return None
-        entry = self._entries.get(id)
-        place = entry.folder if entry else origin.folder if origin else ""
+        origin, in_graph = self._origins[id] if id in self._own else None, self._graph.get(id)
         shared, digest = origin.base.digest if origin else None, folder.digest if folder else None
-        if digest == in_graph or (digest == shared and id not in take.ids):
-            self._keep(id, Origin(self._source, place, Manifest.of(id, folder)), None)
+        if digest == in_graph or (digest == shared and id not in self._options.take.ids):
+            self._keep(self._record(id, folder, stored=True))
             return None
-        as_read, tree = folder, parse(folder) if folder else None
-        result = folder
+        tree = self._parse(folder) if folder else None
+        whole = result = folder
         if in_graph or shared:
             base = common_base(self._read, origin, folder)
-            graph = self._repository.skills([id], self._head.number).get(id) if in_graph != shared else base
-            folder = with_skipped(self._scan, entry, folder, base) if entry and folder else None
+            graph = base if in_graph == shared else self._repository.skills([id], self._head.number).get(id)
+            whole = with_skipped(self._scan, self._entries[id], folder, base) if folder else None
             try:
-                result = take.reconcile(id, base, folder, graph)
+                result = self._options.take.reconcile(id, base, whole, graph)
             except ConflictError as error:
                 self._report.collision(id, error)
                 return None
-        new = Origin(self._source, place, Manifest.of(id, folder))
+        record = self._record(id, whole, stored=result == folder)
         if (result.digest if result else None) == in_graph:
-            self._keep(id, new, folder)
+            self._keep(record)
             return None
         if id in self._drifted:
             self._refuse(id, str(DriftError([id])))
             return None
-        step = Step(id, op_of(in_graph, result) if result == folder else "merge")
-        step.record = Record(new, stored, None if result == as_read else folder)
+        step = Step(id, op_of(in_graph, result) if result == whole else "merge", record=record)
         self._steps.append(step)
         if result is None:
             return None
-        if entry and tree and result == as_read:
-            step.load = partial(_read_again, entry, result.digest)
+        if tree and result == folder:
+            step.load = partial(_read_again, self._entries[id], result.digest)
         else:
             tree, step.load = parse(result), lambda: result
         step.units, step.size = len(tree.units), sum(len(file.data) for file in result.files.values())
         return tree
 
-    def _keep(self, id: str, origin: Origin, files: Skill | None) -> None:
-        """The graph stays as it is. `files` are the origin's, if the graph may not hold them yet."""
-        stored = self._origins.get(id)
-        if not stored or (*stored[:2], stored.base.digest) != (*origin[:2], origin.base.digest):
-            self._records.append(Record(origin, stored, files))
+    def _record(self, id: str, folder: Skill | None, stored: bool) -> Record:
+        """The folder's skill as the next merge's base. It is `stored` if a revision holds its files."""
+        place = (self._entries.get(id) or self._origins[id]).folder
+        origin = Origin(self._source, place, Manifest.of(id, folder))
+        return Record(origin, self._origins.get(id), None if stored else folder)
+
+    def _keep(self, record: Record) -> None:
+        """The graph stays as it is, and the origin changes only if it must."""
+        new, old = record.origin, record.expected
+        if not old or (old.source, old.folder, old.base.digest) != (new.source, new.folder, new.base.digest):
+            self._records.append(record)
 
 
 def _read_again(entry: folders.Entry, digest: str) -> Skill:

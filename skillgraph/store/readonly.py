@@ -41,7 +41,7 @@ _BUILT_IN = {
     "vector",
 }
 _TOKEN = re.compile(
-    r"""//[^\r\n]*|/\*.*?\*/|(?P<token>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|(?:`[^`]*+`)++|\$?\w+|\S)""",
+    r"""//[^\r\n]*|/\*.*?\*/|(?P<token>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|(?:`[^`]*+`)++|\d+|\w+|\S)""",
     re.DOTALL,
 )
 # Neo4j decodes these before it reads the query, so one could end a string or spell a keyword unseen.
@@ -55,15 +55,19 @@ def check_query(text: str) -> None:
         raise InputError(
             "The query has a \\u escape for an ASCII character. Type the character, or use --param."
         )
-    tokens = [token.lower() for token in _TOKEN.findall(text) if token]
+    tokens = [token.casefold() for token in _TOKEN.findall(text) if token]
     for token in tokens:
         if len(token) == 1 and (token in "\\'\"`" or not token.isprintable()):
             raise InputError(f"The query has a stray {token!r}. Close the quotes, or remove it.")
     for i, token in enumerate(tokens):
         before, after = tokens[i - 1] if i else "", tokens[i + 1] if i + 1 < len(tokens) else ""
-        if (token, after) == ("load", "csv") or (token == "terminate" and after.startswith("transaction")):
+        if token == "s" and after.startswith(("'", '"')):  # code inside a string, where Neo4j interpolates
+            raise InputError(_REFUSED.format("interpolated strings"))
+        if (token.endswith("load") and after == "csv") or (
+            token == "terminate" and after.startswith("transaction")
+        ):
             raise InputError(_REFUSED.format(f"{token} {after}".upper()))
-        if token == "call" and _is_name(after) and not (before == "." and after in _AFTER_A_VALUE):
+        if token == "call" and _is_name(after) and not (before in (".", "$") and after in _AFTER_A_VALUE):
             if (name := _name(tokens, i + 1, 1)) not in _PROCEDURES:
                 raise InputError(_REFUSED.format(f"the procedure {name}"))
         elif token == "(" and _is_name(before) and (name := _name(tokens, i - 1, -1)) not in _PROCEDURES:

@@ -67,11 +67,9 @@ class Snapshots:
                     self._cache.latest() if ahead is None else None
                 )  # another process may have been first
                 if snapshot is None or snapshot.key != key:
-                    bases = (ahead, self._snapshot, snapshot)
-                    base = next((each for each in bases if each is not None), None)
-                    snapshot = self.advance(
-                        run, self._cache_of(None).latest() if base is None else base, head, number
-                    )
+                    base = self.last() if ahead is None else ahead
+                    base = self._cache_of(None).latest() if base is None else base
+                    snapshot = self.advance(run, base, head, number)
                     snapshot = self._cache.save(self._registered(run, snapshot, head, number).marked(key=key))
         self._snapshot = snapshot
         return snapshot

@@ -93,7 +93,8 @@ def test_a_restore_gives_the_same_export_at_every_version_and_the_same_nodes(
     library.lock("git#usage", required=True)
     neo4j_env.run(
         "CREATE (:Skillgraph:Observation {key: 'o', reward: 1.0, seed: 9007199254740993, on: date(),"
-        " none: [], odd: 0.0 / 0.0, task_embedding: [0.1, 0.2]})-[:OF {weight: 0.5}]->(:Skillgraph:Task {key: 't'})"
+        " none: [], odd: 0.0 / 0.0, task_embedding: [0.1, 0.2]})"
+        "-[:OF {weight: 0.5}]->(:Skillgraph:Task {key: 't'})"
     )
     versions, nodes = [exported(graph, at) for at in range(5)], everything(neo4j_env)
     file = tmp_path / "backup.jsonl.gz"

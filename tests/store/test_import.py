@@ -215,3 +215,17 @@ def test_a_lock_follows_a_renamed_heading_or_the_import_says_that_it_cannot(grap
     assert graph.workspace.snapshot().registry.required == {"pdf#running"}
     with graph.connect(at=1) as earlier:
         assert "pdf#usage" in earlier.workspace.snapshot().registry.required
+
+
+def test_an_outdated_index_of_the_folder_is_reused_only_where_it_holds(graph, folder):
+    graph.from_folder(folder).context("pdf")
+    reword(folder / "pdf/SKILL.md", "slow", "fast")
+    shutil.rmtree(folder / "git")
+    write_skills(folder, "sql")
+
+    graph.library.import_folder(folder)
+
+    snapshot = graph.workspace.snapshot()
+    assert sorted(snapshot.rows) == sorted(snapshot.registry.folders) == ["pdf", "science/rdkit", "sql"]
+    assert "fast" in graph.library.show("pdf").text
+    assert graph.database.check().ok
