@@ -34,13 +34,14 @@ def serve(
 ) -> None:
     """Answer tasks over HTTP."""
     require_extra("serve", "fastapi", "uvicorn", "prometheus_client")
-    from skillgraph.serve.http import create_app
     from skillgraph.serve.listener import Listener
     from skillgraph.serve.serving import serving
 
     with open_graph(skills, at, budget=budget) as graph:
         listener = Listener(host or _HOST, port, graph.settings.serve_token, allow_host or ())
         with serving(graph):
+            from skillgraph.serve.http import create_app  # after a first index, whose memory is then free
+
             listener.run(create_app(graph), lambda url: _announce(url, as_json))
 
 
@@ -61,18 +62,21 @@ def mcp(
     if not http and (host or allow_host or port is not None):
         raise InputError("A server on stdio has no address. Add --http, or leave out --host and --port.")
     require_extra("serve", "mcp", "uvicorn")
-    from skillgraph.serve import mcp_server
     from skillgraph.serve.listener import Listener
     from skillgraph.serve.serving import serving
 
     with open_graph(skills, at, budget=budget) as graph:
         if not http:
-            mcp_server.run_on_stdio(graph)
+            from skillgraph.serve.mcp_server import run_on_stdio
+
+            run_on_stdio(graph)
             return
         port = _MCP_PORT if port is None else port
         listener = Listener(host or _HOST, port, graph.settings.serve_token, allow_host or ())
         with serving(graph):
-            listener.run(mcp_server.create_app(graph), lambda url: _announce(f"{url}/mcp", as_json))
+            from skillgraph.serve.mcp_server import create_app
+
+            listener.run(create_app(graph), lambda url: _announce(f"{url}/mcp", as_json))
 
 
 def _announce(url: str, as_json: bool) -> None:

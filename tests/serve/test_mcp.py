@@ -116,3 +116,22 @@ def test_on_stdio_an_outcome_that_names_no_context_is_the_last_ones(example_skil
 
     assert asyncio.run(report(one_client=True)).structured_content["skills"] == ["git-recover"]
     assert asyncio.run(report(one_client=False)).is_error
+
+
+@pytest.mark.keep_schema
+def test_the_extension_reads_a_skill_from_the_graph(neo4j_env, example_skills):
+    async def read(graph):
+        async with mcp.Client(create_server(graph), extensions=[SkillsClientExtension()]) as client:
+            extension = client.extension(SkillsClientExtension)
+            return {
+                each.name: (await extension.read_file(each)).content
+                for each in (await extension.list_skills()).skills
+            }
+
+    with SkillGraph.connect() as graph:
+        graph.database.init()
+        graph.library.import_folder(example_skills)
+
+        assert asyncio.run(read(graph)) == {
+            path.parent.name: path.read_bytes() for path in example_skills.glob("*/SKILL.md")
+        }
