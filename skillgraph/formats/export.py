@@ -17,7 +17,7 @@ _NEVER_WRITTEN = {"", ".", "..", ".git", ".hg", ".svn"}
 def below(folder: Path, path: str) -> Path:
     """`path` may come from a backup or from raw Cypher, so it is checked once more."""
     names = path.split("/")
-    if "\0" in path or any(name in _NEVER_WRITTEN or Path(name).name != name for name in names):
+    if "\0" in path or any(name.lower() in _NEVER_WRITTEN or Path(name).name != name for name in names):
         raise ConflictError(f"{path!r} is not a path inside a folder")
     return folder.joinpath(*names)
 

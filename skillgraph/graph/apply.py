@@ -1,5 +1,6 @@
 """The one pure function that applies edits. Each splices a skill's text, which is then parsed again."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import assert_never
@@ -236,7 +237,7 @@ def _missing(source: Tree, start: int, target: Tree, into: int) -> Iterator[Spli
         return f"{text.rstrip()}\n\n" if words and f" {words} " not in held else ""
 
     unit = source.units[start]
-    own = unit.text[source.body if not start else 0 :].lstrip("\ufeff\r\n")
+    own = re.sub(r"\A\ufeff?(?:\s*[\r\n])?", "", unit.text[source.body if not start else 0 :])
     texts = [lacked(own[splices.heading_end(own) if unit.kind != "script" else 0 :].lstrip("\r\n"))]
     if not start and source.description not in own:
         texts.insert(0, lacked(source.description))
