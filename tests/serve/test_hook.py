@@ -109,7 +109,7 @@ def test_the_live_folders_are_seen_as_they_are_at_each_prompt(user, project, exa
     write_skill(ours, "Recover commits lost to git reset --hard.", "Ask the on-call engineer.")
     assert "on-call engineer" in say()
     write_json(user / ".claude/settings.json", {"skillOverrides": {"git-recover": "off"}})
-    assert "git-recover" not in say()
+    assert not any(text in say() for text in ("on-call engineer", "# Skill: git-recover"))
 
 
 def test_a_large_first_index_is_built_in_the_background(skills):

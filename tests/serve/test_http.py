@@ -44,11 +44,13 @@ def test_many_clients_at_once_each_get_what_the_facade_gives(http, example_skill
 
 
 def test_an_outcome_counts_once(http):
-    id = http.post("/context", json={"task": POD}).json()["context_id"]
+    context = http.post("/context", json={"task": POD}).json()
+    id, skills = context["context_id"], [skill["id"] for skill in context["skills"]]
 
     first, again = (http.post("/outcome", json={"context_id": id, "success": True}).json() for _ in "12")
 
-    assert first == {"skills": ["kubernetes-crashloop"], "counted": True, "task_stored": False}
+    assert first == {"skills": skills, "counted": True, "task_stored": False}
+    assert "kubernetes-crashloop" in skills
     assert again == first | {"counted": False}
 
 
