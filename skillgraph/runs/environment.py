@@ -31,7 +31,7 @@ class Environment:
 
 
 def load_environment(named: "str | Function | Environment", tag: str = "") -> Environment:
-    """`tag` names whatever lies behind the code, such as the model, so that a new agent inherits no evidence."""
+    """`tag` names what lies behind the code, such as the model, so that a new agent inherits nothing."""
     if isinstance(named, Environment):
         return named
     if callable(named):
@@ -52,12 +52,14 @@ def _identity(name: str, code: Mapping[str, bytes], tag: str) -> str:
 
 
 def _source(function: Function) -> str:
-    """A function's source, and the plain values that it was given or closes over."""
+    """A function's source, and the plain values that it was given, closes over or has as attributes."""
     given = [getattr(function, name, None) for name in ("args", "keywords", "__defaults__")]
     inner = inspect.unwrap(getattr(function, "func", function))
     if inspect.isfunction(inner):
-        values = inspect.getclosurevars(inner).nonlocals.values()
-        given += [value for value in values if isinstance(value, str | int | float | tuple)]
+        values = dict(inspect.getclosurevars(inner).nonlocals)
+    else:
+        values = getattr(getattr(inner, "__self__", inner), "__dict__", {})
+    given += [item for item in values.items() if isinstance(item[1], str | int | float | tuple)]
     try:
         source = inspect.getsource(inner if inspect.isroutine(inner) else type(inner))
     except (OSError, TypeError):  # typed at a prompt

@@ -20,6 +20,10 @@ def seed_for(task: Task, repeat: int = 0) -> int:
     return (int(task_digest(task)[:8], 16) + repeat) % 2**31
 
 
+def repeat_of(task: Task, seed: int) -> int:
+    return (seed - seed_for(task)) % 2**31
+
+
 @dataclass(frozen=True)
 class Rollout:
     """`unit` is the id of the unit that `context` is the text of, if it is one unit's."""

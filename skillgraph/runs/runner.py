@@ -39,7 +39,7 @@ class Execution:
 
 @dataclass
 class Spend:
-    """`calls` of the environment, the `crashed` ones among them by cause, and rollouts `reused` from earlier runs."""
+    """`calls` of the environment, of which some `crashed`, and rollouts `reused` from earlier runs."""
 
     calls: int = 0
     reused: int = 0
@@ -48,11 +48,16 @@ class Spend:
     causes: Counter[str] = field(default_factory=Counter)
 
     def __str__(self) -> str:
-        text = f"{self.calls:,} rollouts run, {self.reused:,} reused, {self.crashed:,} crashed"
-        text += f", {self.tokens:,} tokens" if self.tokens else ""
-        return text + "".join(
-            f"\n  {count:,} missing: {cause}" for cause, count in self.causes.most_common(5)
-        )
+        tokens = f", {self.tokens:,} tokens" if self.tokens else ""
+        return f"{self.calls:,} rollouts run, {self.reused:,} reused, {self.crashed:,} crashed{tokens}"
+
+    @property
+    def problems(self) -> list[str]:
+        """A line for each of the commonest causes of a crash."""
+        return [
+            f"{count:,} rollouts crashed and count as missing: {cause}"
+            for cause, count in self.causes.most_common(5)
+        ]
 
 
 class Runner:
@@ -107,6 +112,10 @@ class Runner:
             else:
                 calls.append((key, rollout))
         self._execute(calls[: self.left])
+        return self.finished(rollouts)
+
+    def finished(self, rollouts: Sequence[Rollout]) -> list[Outcome | None]:
+        """The outcomes that this run has so far."""
         return [self._done.get(self._key(rollout)) for rollout in rollouts]
 
     def _key(self, rollout: Rollout) -> str:
@@ -121,7 +130,7 @@ class Runner:
         return pending
 
     def _execute(self, calls: list[tuple[str, Rollout]]) -> None:
-        """A worker gets its next rollout only once its last is in the journal, so a kill loses no finished one."""
+        """A worker gets its next rollout once its last is in the journal, so a kill loses none."""
         running: dict[Future[Outcome], tuple[Worker, str, Rollout]] = {}
         calls.reverse()
         while calls or running:

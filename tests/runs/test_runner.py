@@ -55,7 +55,8 @@ def test_a_command_speaks_json_and_task_text_never_reaches_the_shell(tmp_path):
     import json, sys
     request = json.load(sys.stdin)
     print("starting")
-    print(json.dumps({"reward": request["seed"] / 10, "output": request["task"]["task"] + request["context"]}))
+    output = request["task"]["task"] + request["context"]
+    print(json.dumps({"reward": request["seed"] / 10, "output": output}))
     """
     written(tmp_path, source)
     outcomes, _ = run(f"cmd:{sys.executable} {tmp_path / 'env.py'}", rollouts("'$(echo x)"))
@@ -82,7 +83,7 @@ def test_crashes_bad_rewards_and_time_outs_are_missing_and_the_rest_goes_on(tmp_
     assert outcomes == [Outcome(1.0), None, None, None, None, None, Outcome(1.0)]
     assert (spend.calls, spend.crashed, len(journal)) == (7, 5, 2)
     for cause in "KeyError: 'gone' (env.py, line 5)", "status 3", "timed out after 2 s", "returned nan":
-        assert cause in str(spend)
+        assert cause in str(spend.problems)
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 

@@ -1,0 +1,318 @@
+"""Measure Δ, train a planner from it, and compare pass rates."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from skillgraph.api.workspace import Workspace
+from skillgraph.engine.engine import DEFAULT_DOMAIN, Engine
+from skillgraph.engine.planner import Planner
+from skillgraph.errors import InputError, RunError, UnreachableError, require_extra
+from skillgraph.formats.tasks import Task, read_tasks
+from skillgraph.graph.edits import SetPlanner
+from skillgraph.progress import bar
+from skillgraph.runs.arms import DEFAULT_ARMS, ONE_LOSS, Arms, check_arm
+from skillgraph.runs.environment import Environment, Function, load_environment
+from skillgraph.runs.measurement import Measurement
+from skillgraph.runs.observations import GraphJournal, task_node
+from skillgraph.runs.pass_rates import PassRate, RewardFile, compare, table
+from skillgraph.runs.runner import Execution, Runner, Spend
+
+if TYPE_CHECKING:
+    from skillgraph.store.repository import Repository
+    from skillgraph.train.planner.fit import Fitted
+
+__all__ = ["Evaluated", "Execution", "Learning", "Measured", "Trained"]
+
+Tasks = str | Path | Iterable[Task]
+Env = str | Function | Environment
+Losses = Literal["both", "align", "pref"]
+
+_FEWEST_TASKS = 6
+_MOST_TASKS = 10_000  # a planner holds a vector for each task that it learned from
+
+
+@dataclass(frozen=True)
+class UnitDelta:
+    id: str
+    delta: float
+    n: int
+    se: float
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Δ of the `units`, best first, over the `measured` ones of the `tasks`. Unless `complete`, the cap ended it."""
+
+    domain: str
+    tasks: int
+    measured: int
+    complete: bool
+    noisy: bool
+    spend: Spend
+    units: list[UnitDelta]
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`trained` and `general` estimate the reward that each planner adds on held-out tasks.
+
+    `version` is the one that holds the planner, or None if it was not adopted.
+    """
+
+    domain: str
+    tasks: int
+    trained: float
+    general: float
+    threshold: float
+    floor: float
+    adopted: bool
+    version: int | None
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """`evaluated` of the `tasks` were run. `overlap` have the text of a task that Δ or evolution learned from."""
+
+    domain: str
+    planner: Literal["trained", "general"]
+    tasks: int
+    evaluated: int
+    overlap: int | None
+    arms: list[PassRate]
+    spend: Spend
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def table(self) -> list[list[str]]:
+        return table(self.arms)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.evaluated:,} tasks; `system` used the {self.planner} planner."
+
+
+class Learning:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def _graph(self) -> tuple["Repository", Engine]:
+        """The head, to write to, and an engine on it that calls no language model."""
+        from skillgraph.api.graph_source import repository
+
+        graph = repository(self._workspace, writing=True)
+        return graph, Engine(graph.snapshot(), self._workspace.task_encoder)
+
+    def measure(
+        self,
+        tasks: Tasks,
+        env: Env,
+        rollouts: int,
+        domain: str | None = None,
+        *,
+        env_tag: str = "",
+        seeds: int = 5,
+        exhaustive: bool = False,
+        execution: Execution | None = None,
+    ) -> Measured:
+        """Measure Δ within `rollouts` calls of the environment, and write it to the graph.
+
+        Rollouts of earlier runs are reused, and do not count. What has finished is kept if the run fails.
+        """
+        from skillgraph.runs.effects import read_observations, write_effects
+
+        listed, environment, domain = _listed(tasks), load_environment(env, env_tag), domain or DEFAULT_DOMAIN
+        _check_seeds(seeds)
+        graph, engine = self._graph()
+        with (
+            bar("Rollouts", rollouts) as advance,
+            Runner(environment, GraphJournal(graph.store), rollouts, domain, execution, advance) as runner,
+        ):
+            run = Measurement(engine, listed, runner)
+            earlier = read_observations(graph.store, run, environment.digest, domain)
+            if not runner.execution.fresh:
+                runner.spend.reused += run.resume(earlier)
+            try:
+                complete = run.run(seeds, exhaustive)
+            finally:
+                if runner.execution.fresh:
+                    run.resume(earlier)  # those that were not repeated still stand
+                replaced = write_effects(graph.store, engine.snapshot, run, environment.digest, domain)
+        notices = []
+        if replaced:
+            notices.append(
+                f"The environment has changed, so {replaced:,} earlier values of Δ in the domain {domain} no "
+                "longer count. Their observations are kept. Give each agent a --domain of its own."
+            )
+        pooled = sorted(run.ledger.pooled(run.tasks).items(), key=lambda item: (-item[1].mean, item[0]))
+        measured = sum(bool(run.ledger.effects(key)) for key in run.tasks)
+        units = [UnitDelta(id, *delta) for id, delta in pooled]
+        return Measured(
+            domain, len(run.tasks), measured, complete, run.ledger.noisy, runner.spend, units, notices
+        )
+
+    def train_planner(
+        self, domain: str | None = None, *, losses: Losses = "both", seed: int = 0, force: bool = False
+    ) -> Trained:
+        """Commit a planner as a new version, if it beats the general one on held-out tasks, or by `force`."""
+        domain = domain or DEFAULT_DOMAIN
+        tasks, (fitted,) = self._fit(domain, [losses], seed)
+        planner, version = fitted.planner, None
+        if force or fitted.trained > fitted.general:
+            edit = SetPlanner(domain=domain, model=planner.dump(), threshold=planner.threshold)
+            version = (
+                self._graph()[0].commit([edit], f"Train the planner of {domain} on {tasks:,} tasks").number
+            )
+        adopted = version is not None
+        return Trained(
+            domain, tasks, fitted.trained, fitted.general, planner.threshold, planner.floor, adopted, version
+        )
+
+    def _fit(self, domain: str, losses: Sequence[Losses], seed: int = 0) -> tuple[int, list["Fitted"]]:
+        from skillgraph.runs.effects import read_effects
+
+        require_extra("train", "torch")
+        graph, engine = self._graph()
+        measured = read_effects(graph.store, engine.snapshot, domain)
+        if len(measured) < _FEWEST_TASKS:
+            raise RunError(
+                f"The domain {domain} has {len(measured)} measured tasks, and training needs {_FEWEST_TASKS}. "
+                "Run `skillgraph measure` on more tasks, with the same --domain."
+            )
+        if len(measured) > _MOST_TASKS:
+            raise RunError(
+                f"The domain {domain} has {len(measured):,} measured tasks, and a planner holds {_MOST_TASKS:,}. "
+                "Split them among several domains."
+            )
+        from skillgraph.train.planner.examples import prepare
+        from skillgraph.train.planner.fit import fit
+
+        record, examples = prepare(engine, measured, np.random.default_rng(seed))
+        return len(measured), [fit(record, examples, np.random.default_rng(seed), each) for each in losses]
+
+    def evaluate(
+        self,
+        tasks: Tasks,
+        env: Env,
+        domain: str | None = None,
+        *,
+        env_tag: str = "",
+        arms: Sequence[str] = (),
+        budget: int | None = None,
+        rollouts: int | None = None,
+        seeds: int = 1,
+        sizes: Sequence[int] = (),
+        report: str | Path | None = None,
+        execution: Execution | None = None,
+    ) -> Evaluated:
+        """Pass rates of this system and its baselines. `sizes` adds `full` and `system` on smaller libraries."""
+        listed, environment, domain = _listed(tasks), load_environment(env, env_tag), domain or DEFAULT_DOMAIN
+        _check_seeds(seeds)
+        names = _arm_names(arms, listed)
+        if report is not None:
+            require_extra("plot", "matplotlib")
+            Path(report).mkdir(parents=True, exist_ok=True)
+        workspace = self._workspace
+        engine = workspace.engine()
+        snapshot = engine.snapshot
+        choices = Arms(
+            engine,
+            workspace.settings.budget if budget is None else budget,
+            domain,
+            self._ablated(names, domain),
+        )
+        whole = len(choices.skills)
+        if not whole:
+            raise InputError(
+                "The library holds no skill that may be selected. Import some, or name --skills DIR."
+            )
+        if any(not 0 < size <= whole for size in sizes):
+            raise InputError(f"The library has {whole:,} skills. Give each --size from 1 to {whole:,}.")
+        compared = {(name, whole): choices.arm(name) for name in names}
+        compared |= {
+            (name, size): choices.on_part(name, size) for size in sorted(sizes) for name in ("full", "system")
+        }
+        overlap = self._overlap(listed)
+        with (
+            closing(RewardFile(workspace.settings.folder("evaluations"))) as journal,
+            bar("Rollouts", rollouts) as advance,
+            Runner(environment, journal, rollouts, domain, execution, advance) as runner,
+        ):
+            rates, done = compare(compared, listed, runner, seeds)
+        if not done:
+            raise InputError(
+                f"--rollouts {rollouts} is too few for one task. Give {len(compared) * seeds} or more."
+            )
+        notices = [*workspace.source.notices, *_caveats(listed, done, overlap)]
+        if "oracle" in names and (
+            unknown := {id for task in listed for id in task.gold or [] if id not in snapshot}
+        ):
+            notices.append(f"{len(unknown):,} gold ids name no skill here, so the oracle goes without them.")
+        planner: Literal["trained", "general"] = (
+            "trained" if domain in snapshot.registry.planners else "general"
+        )
+        result = Evaluated(domain, planner, len(listed), done, overlap, rates, runner.spend, notices)
+        if report is not None:
+            from skillgraph.runs.report import write_report
+
+            deltas = {id: delta for id, delta in snapshot.registry.deltas.items() if id in snapshot}
+            write_report(Path(report), rates, deltas, [result.summary, *notices])
+        return result
+
+    def _ablated(self, names: Sequence[str], domain: str) -> dict[str, Planner]:
+        """Planners trained with one loss, for this evaluation only."""
+        losses: dict[str, Losses] = dict(zip(ONE_LOSS, ("align", "pref"), strict=True))
+        wanted = [name for name in names if name in losses]
+        fitted = self._fit(domain, [losses[name] for name in wanted])[1] if wanted else []
+        return {name: each.planner for name, each in zip(wanted, fitted, strict=True)}
+
+    def _overlap(self, tasks: Sequence[Task]) -> int | None:
+        if self._workspace.folders:
+            return 0
+        texts = [task_node(task)["text"] for task in tasks]
+        try:
+            known = {row["text"] for row in self._workspace.store.read("measure/learned_from", texts=texts)}
+        except UnreachableError:
+            return None
+        return sum(text in known for text in texts)
+
+
+def _listed(tasks: Tasks) -> list[Task]:
+    listed = read_tasks(tasks) if isinstance(tasks, str | Path) else list(tasks)
+    if not listed:
+        raise InputError("There are no tasks. Give at least one.")
+    return listed
+
+
+def _check_seeds(seeds: int) -> None:
+    if seeds < 1:
+        raise InputError(f"--seeds {seeds} would run nothing. Give 1 or more.")
+
+
+def _arm_names(arms: Sequence[str], tasks: Sequence[Task]) -> list[str]:
+    labelled = all(task.gold is not None for task in tasks)
+    for name in arms:
+        check_arm(name)
+    if "oracle" in arms and not labelled:
+        raise InputError('The oracle needs "gold" skills on every task. Give [] for a task that needs none.')
+    return list(dict.fromkeys(arms or [*DEFAULT_ARMS, *(["oracle"] if labelled else [])]))
+
+
+def _caveats(tasks: Sequence[Task], done: int, overlap: int | None) -> list[str]:
+    notices = []
+    if done < len(tasks):
+        notices.append(
+            f"The cap allowed {done:,} of the {len(tasks):,} tasks. Run the command again for more."
+        )
+    if overlap is None:
+        notices.append("Neo4j did not answer, so the overlap with measured tasks is unknown.")
+    elif overlap:
+        notices.append(
+            f"{overlap:,} tasks overlap with those that were measured or evolved on, which flatters `system`."
+        )
+    return notices

@@ -1,0 +1,115 @@
+"""`measure`, `train planner`, and the part of `eval` that runs an environment."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from skillgraph.cli.common import Domain, Json, emit, open_graph, warn
+from skillgraph.cli.rollouts import Env, EnvTag, Fresh, Jobs, Ray, Rollouts, Seeds, Tasks, Timeout
+
+if TYPE_CHECKING:
+    from skillgraph.api.facade import SkillGraph
+    from skillgraph.api.learning import Measured, Trained
+
+app = typer.Typer()
+train_app = typer.Typer()
+
+_ENDS = 8  # units shown from each end of the order
+
+
+@app.command()
+def measure(
+    tasks: Tasks,
+    env: Env,
+    rollouts: Rollouts,
+    domain: Domain = None,
+    env_tag: EnvTag = "",
+    exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Run every skill on every task.")] = False,
+    seeds: Seeds = 5,
+    jobs: Jobs = None,
+    timeout: Timeout = 900,
+    fresh: Fresh = False,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Measure Δ: how much each skill changes your agent's reward."""
+    from skillgraph.api.learning import Execution
+
+    execution = Execution(jobs, timeout, fresh, ray)
+    with open_graph() as graph:
+        result = graph.learning.measure(
+            tasks,
+            env,
+            rollouts,
+            domain,
+            env_tag=env_tag,
+            seeds=seeds,
+            exhaustive=exhaustive,
+            execution=execution,
+        )
+    _warn(result.notices, result.spend.problems)
+    emit(result, as_json, lambda: _measured(result))
+
+
+def _measured(result: "Measured") -> str:
+    rows = [
+        [f"{unit.delta:+.2f}", f"± {1.96 * unit.se:.2f}", f"{unit.n:,}", unit.id] for unit in result.units
+    ]
+    if len(rows) > 2 * _ENDS + 1:
+        rows[_ENDS:-_ENDS] = [["", "", "", f"… and {len(rows) - 2 * _ENDS:,} more; --json lists all"]]
+    noise = "Rewards vary with the seed. " if result.noisy else ""
+    end = "Measuring is complete." if result.complete else "The cap was reached; run it again to go on."
+    summary = f"{result.spend}.\nΔ on {result.measured:,} of {result.tasks:,} tasks. {noise}{end}"
+    return f"{_aligned([['Δ', '95%', 'n', 'Unit'], *rows])}\n\n{summary}" if rows else summary
+
+
+@train_app.command("planner")
+def train_planner(
+    domain: Domain = None,
+    loss: Annotated[
+        Literal["both", "align", "pref"], typer.Option(help="Train with one loss alone.")
+    ] = "both",
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the folds and the first weights.")] = 0,
+    force: Annotated[
+        bool, typer.Option("--force", help="Adopt it even if the general planner does as well.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Learn from measured Δ which skills a task should get."""
+    with open_graph() as graph:
+        result = graph.learning.train_planner(domain, losses=loss, seed=seed, force=force)
+    emit(result, as_json, lambda: _trained(result))
+
+
+def _trained(result: "Trained") -> str:
+    verdict = (
+        f"Version {result.version} holds the planner of {result.domain}, with a threshold of {result.threshold:.2f}."
+        if result.adopted
+        else "It does not win, so nothing was changed. Measure more tasks, or adopt it with --force."
+    )
+    return (
+        f"Estimated gain in reward on {result.tasks:,} held-out tasks: {result.trained:+.3f}, "
+        f"against {result.general:+.3f} for the general planner.\n{verdict}"
+    )
+
+
+def evaluate_env(
+    graph: "SkillGraph", tasks: Path, env: str, *, as_json: bool = False, **options: Any
+) -> None:
+    """Run and print an evaluation. `options` are those of `Learning.evaluate`."""
+    result = graph.learning.evaluate(tasks, env, **options)
+    _warn(result.notices, result.spend.problems)
+    emit(result, as_json, lambda: f"{_aligned(result.table)}\n\n{result.summary}\n{result.spend}.")
+
+
+def _warn(*groups: Sequence[str]) -> None:
+    for group in groups:
+        for notice in group:
+            warn(notice)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,76 @@
+"""Δ in the graph: MEASURED edges, derived from observations, and each unit's pooled figure."""
+
+from collections import defaultdict
+from functools import cache
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from skillgraph.graph.changes import subtree_digests
+from skillgraph.graph.skill import digest
+from skillgraph.index.snapshot import Snapshot
+from skillgraph.runs.delta import Effect, pool
+from skillgraph.runs.measurement import Measurement, Observed
+from skillgraph.runs.observations import task_key
+from skillgraph.store.evidence import write_deltas
+
+if TYPE_CHECKING:
+    from skillgraph.store.connection import Store, Tx
+
+
+def read_observations(
+    store: "Store", measurement: Measurement, environment: str, domain: str
+) -> list[Observed]:
+    tasks = [{"key": task_key(task), "digest": key} for key, task in measurement.tasks.items()]
+    rows = store.read(
+        "measure/observations", tasks=tasks, environment=environment, domain=domain, empty=digest("")
+    )
+    return [Observed(**row) for row in rows]
+
+
+def write_effects(
+    store: "Store", snapshot: Snapshot, measurement: Measurement, environment: str, domain: str
+) -> int:
+    """A domain's Δ is that of one environment. Returns how many edges of an earlier one this replaced."""
+
+    @cache
+    def digests(skill: str) -> dict[str, str]:
+        tree = snapshot.tree(skill)
+        return dict(zip(tree.positions, subtree_digests(tree), strict=True))
+
+    rows = [
+        {
+            "task": task_key(task),
+            "unit": unit,
+            "subtree_digest": digests(snapshot.owner(unit) or "")[unit],
+            "effect": effect._asdict(),
+        }
+        for key, task in measurement.tasks.items()
+        for unit, effect in measurement.ledger.effects(key).items()
+    ]
+
+    def work(tx: "Tx") -> int:
+        dropped = tx.run("measure/drop_effects", domain=domain, environment=environment)
+        tx.run("measure/set_effects", effects=rows, domain=domain, environment=environment)
+        touched = tx.run("measure/unit_effects", units=sorted({row["unit"] for row in [*rows, *dropped]}))
+        effects = {
+            (row["unit"], row["subtree_digest"]): [Effect(**each) for each in row["effects"]]
+            for row in touched
+        }
+        write_deltas(tx, {unit: pool(sorted(found)) if found else None for unit, found in effects.items()})
+        return sum(row["edges"] for row in dropped)
+
+    return store.record(work) if rows else 0
+
+
+def read_effects(store: "Store", snapshot: Snapshot, domain: str) -> dict[str, dict[str, Effect]]:
+    """By a task's text and then by skill. Selection sees the text alone, so tasks that share one are joined."""
+    found: dict[str, dict[str, list[Effect]]] = defaultdict(lambda: defaultdict(list))
+    for row in store.read("measure/skill_effects", domain=domain):
+        if row["skill"] in snapshot:
+            found[row["text"]][row["skill"]].append(Effect(**row["effect"]))
+    return {text: {id: _join(effects) for id, effects in tried.items()} for text, tried in found.items()}
+
+
+def _join(effects: list[Effect]) -> Effect:
+    deltas, counts, squares, baselines = zip(*effects, strict=True)
+    return Effect(fmean(deltas, counts), sum(counts), sum(squares), fmean(baselines, counts))

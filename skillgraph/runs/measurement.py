@@ -1,0 +1,94 @@
+"""One run of `measure`: rounds of rollouts into a ledger, until the allocation or the cap is spent."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from skillgraph.engine import layout
+from skillgraph.engine.engine import Engine
+from skillgraph.errors import InputError
+from skillgraph.formats.tasks import Task
+from skillgraph.graph.skill import digest
+from skillgraph.index.snapshot import Snapshot
+from skillgraph.runs.allocation import Allocator, Visit, grid
+from skillgraph.runs.delta import Ledger
+from skillgraph.runs.rollouts import Rollout, repeat_of, seed_for, task_digest
+from skillgraph.runs.runner import Runner
+from skillgraph.runs.shortlist import Shortlist
+
+
+class Observed(NamedTuple):
+    """A rollout of an earlier run. `task` is the task's digest, and `unit` is empty for no skill."""
+
+    task: str
+    unit: str
+    text_digest: str
+    seed: int
+    reward: float
+    feedback: str
+
+
+def unit_text(snapshot: Snapshot, unit: str) -> str | None:
+    """What the agent reads when a unit alone is injected, or None if there is no such unit."""
+    skill = snapshot.owner(unit)
+    if skill is None or unit not in (tree := snapshot.tree(skill)).positions:
+        return None
+    return layout.part(tree, tree.position(unit), snapshot.registry.folders.get(skill))
+
+
+class Measurement:
+    """`tasks` are keyed by digest, in an order that does not depend on the file's."""
+
+    def __init__(self, engine: Engine, tasks: Sequence[Task], runner: Runner) -> None:
+        if not engine.snapshot.selectable.any():
+            raise InputError(
+                "The graph holds no skill that may be selected. Run `skillgraph import DIR` first."
+            )
+        self.tasks = dict(sorted({task_digest(task): task for task in tasks}.items()))
+        self.ledger = Ledger()
+        self._engine = engine
+        self._runner = runner
+        self._text = lru_cache(1024)(lambda unit: unit_text(engine.snapshot, unit) if unit else "")
+
+    def resume(self, observations: Iterable[Observed]) -> int:
+        """Take in those earlier rollouts whose text is still their unit's text. Returns how many."""
+        taken = 0
+        for seen in sorted(observations, key=lambda seen: (seen.unit, seen.task, seen.seed)):
+            text, repeat = self._text(seen.unit), repeat_of(self.tasks[seen.task], seen.seed)
+            known = self.ledger.rewards[seen.task].get(seen.unit, {}).get(repeat) is not None
+            if text is not None and digest(text) == seen.text_digest and not known:
+                self.ledger.add(seen.task, seen.unit, repeat, seen.reward, seen.feedback)
+                taken += 1
+        return taken
+
+    def run(self, seeds: int, exhaustive: bool = False) -> bool:
+        """Whether it came to its own end, and not to the cap."""
+        keys, snapshot = list(self.tasks), self._engine.snapshot
+        shortlist = Shortlist(self._engine, self.tasks, self.ledger)
+        cap = self._runner.left + self._runner.spend.reused
+        rounds: Iterable[list[Visit]] = (
+            grid(keys, shortlist.skills, seeds)
+            if exhaustive
+            else Allocator(snapshot, shortlist, self.ledger, keys, seeds, cap)
+        )
+        return all(map(self._visit, rounds))
+
+    def _visit(self, visits: list[Visit]) -> bool:
+        """Whether the cap allowed all of them."""
+        cells = [
+            (visit.task, unit, visit.repeat)
+            for visit in visits
+            for unit in ("", *visit.units)
+            if visit.repeat not in self.ledger.rewards[visit.task].get(unit, {})
+        ]
+        rollouts = [
+            Rollout(self.tasks[key], self._text(unit) or "", seed_for(self.tasks[key], repeat), unit or None)
+            for key, unit, repeat in cells
+        ]
+        whole = self._runner.cost(rollouts) <= self._runner.left
+        try:
+            self._runner.run(rollouts)
+        finally:  # an interrupted round still counts for what it finished
+            for cell, outcome in zip(cells, self._runner.finished(rollouts), strict=True):
+                self.ledger.add(*cell, *((outcome.reward, outcome.feedback) if outcome else (None, "")))
+        return whole

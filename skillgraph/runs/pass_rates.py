@@ -1,0 +1,137 @@
+"""Pass rates of several arms on the same tasks and seeds. Nothing that is run here reaches the graph."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import sqrt
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from skillgraph.formats.tasks import Task
+from skillgraph.runs.arms import Arm
+from skillgraph.runs.outcome import Outcome
+from skillgraph.runs.rollouts import Entry, Rollout, seed_for, task_digest
+from skillgraph.runs.runner import Runner
+
+_CHUNK = 64  # tasks whose contexts are held at once
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class PassRate:
+    """One arm, on a library of `size` skills. `pass_rate` is the mean reward of the `tasks` that got one.
+
+    `low` and `high` are its 95% Wilson interval. `missing` counts crashed rollouts, and `fallbacks` the
+    contexts in which a step fell back. `admitted` counts tasks by their number of skills.
+    """
+
+    name: str
+    size: int
+    pass_rate: float | None
+    low: float | None
+    high: float | None
+    tasks: int
+    missing: int
+    fallbacks: int
+    characters: float
+    skills: float
+    admitted: dict[int, int]
+
+
+class _Trial(NamedTuple):
+    rewards: list[float]
+    characters: int
+    skills: int
+    fell_back: bool
+
+
+class RewardFile:
+    """The journal of evaluations: rewards alone, in SQLite, out of the reach of Δ, planners and writers."""
+
+    def __init__(self, folder: Path) -> None:
+        self._database = sqlite3.connect(folder / "rewards-1.sqlite", timeout=60, isolation_level=None)
+        self._database.execute("CREATE TABLE IF NOT EXISTS rewards (key TEXT PRIMARY KEY, reward REAL)")
+
+    def find(self, keys: Sequence[str]) -> dict[str, Outcome]:
+        rows = (
+            self._database.execute("SELECT * FROM rewards WHERE key = ?", [key]).fetchone() for key in keys
+        )
+        return {key: Outcome(reward) for key, reward in filter(None, rows)}
+
+    def add(self, entry: Entry) -> None:
+        self._database.execute("REPLACE INTO rewards VALUES (?, ?)", [entry.key, entry.outcome.reward])
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def wilson(mean: float, n: int) -> tuple[float, float]:
+    """For rewards between 0 and 1 it errs on the wide side, as none vary more than a coin with their mean."""
+    centre, half = mean + _Z**2 / (2 * n), _Z * sqrt(mean * (1 - mean) / n + _Z**2 / (4 * n**2))
+    return max(0.0, (centre - half) / (1 + _Z**2 / n)), min(1.0, (centre + half) / (1 + _Z**2 / n))
+
+
+def compare(
+    arms: Mapping[tuple[str, int], Arm], tasks: Sequence[Task], runner: Runner, seeds: int
+) -> tuple[list[PassRate], int]:
+    """Arms are keyed by name and library size. Also returns how many tasks were run.
+
+    Tasks go in a fixed random order, each with all its arms or not at all, so that a cap leaves a fair sample.
+    """
+    trials: dict[tuple[str, int], list[_Trial]] = {key: [] for key in arms}
+    waiting, done = sorted(tasks, key=task_digest), 0
+    while done < len(waiting):
+        chunk = waiting[done : done + _CHUNK]
+        injected = [[arm(task) for arm in arms.values()] for task in chunk]
+        rollouts = [
+            Rollout(task, each.text, seed_for(task, repeat))
+            for task, contexts in zip(chunk, injected, strict=True)
+            for each in contexts
+            for repeat in range(seeds)
+        ]
+        count, each_task = len(chunk), len(arms) * seeds
+        while runner.cost(rollouts[: count * each_task]) > runner.left:
+            count -= 1
+        outcomes = iter(runner.run(rollouts[: count * each_task]))
+        for contexts in injected[:count]:
+            for key, each in zip(arms, contexts, strict=True):
+                rewards = [outcome.reward for _ in range(seeds) if (outcome := next(outcomes))]
+                trials[key].append(_Trial(rewards, len(each.text), each.skills, each.fell_back))
+        done += count
+        if count < len(chunk):
+            break
+    return [_summary(*key, found, seeds) for key, found in trials.items() if found], done
+
+
+def _summary(name: str, size: int, trials: list[_Trial], seeds: int) -> PassRate:
+    means = [fmean(trial.rewards) for trial in trials if trial.rewards]
+    low, high = wilson(fmean(means), len(means)) if means else (None, None)
+    return PassRate(
+        name,
+        size,
+        fmean(means) if means else None,
+        low,
+        high,
+        tasks=len(means),
+        missing=sum(seeds - len(trial.rewards) for trial in trials),
+        fallbacks=sum(trial.fell_back for trial in trials),
+        characters=fmean(trial.characters for trial in trials),
+        skills=fmean(trial.skills for trial in trials),
+        admitted=dict(sorted(Counter(trial.skills for trial in trials).items())),
+    )
+
+
+def table(rates: Sequence[PassRate]) -> list[list[str]]:
+    """Rows of cells, the headings first."""
+    rows = [["Arm", "Library", "Pass rate", "95% interval", "Skills", "Characters", "Missing", "Fallbacks"]]
+    for rate in rates:
+        passed = (
+            ["-", "-"]
+            if rate.pass_rate is None
+            else [f"{rate.pass_rate:.1%}", f"{rate.low:.1%} to {rate.high:.1%}"]
+        )
+        costs = f"{rate.skills:.2f}", f"{rate.characters:,.0f}", str(rate.missing), str(rate.fallbacks)
+        rows.append([rate.name, f"{rate.size:,}", *passed, *costs])
+    return rows

@@ -1,0 +1,1 @@
+"""Learning a planner from measured Δ."""

@@ -1,0 +1,114 @@
+"""Training examples: each measured task, seen as the planner would see it if it had not been measured."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillgraph.engine.benefit import HELPS, Record
+from skillgraph.engine.engine import Engine
+from skillgraph.engine.experience import Case, Experience, grams
+from skillgraph.engine.general import general_planner
+from skillgraph.index.segment import Floats
+from skillgraph.models.encoders import Vectors
+from skillgraph.progress import track
+from skillgraph.runs.delta import Effect, pool
+
+Measured = Mapping[str, Mapping[str, Effect]]  # by a task's text, then by skill
+
+_QUOTED = re.compile(r'["“]([^"“”\n]{3,200})["”]')
+_PHRASES = 8
+_HIDDEN = 0.25  # the share of skills that a task's second view treats as added later
+
+
+@dataclass(frozen=True)
+class Example:
+    """Arrays have a row for each candidate. `deltas` are measured where `measured`, and otherwise imputed.
+
+    `views` are the evidence as it is, and with a random part of the skills stripped of their record. The
+    second is what teaches the planner to let a new skill win on relevance. `general` is what the general
+    planner admits.
+    """
+
+    task: Vectors
+    skills: Vectors
+    views: tuple[dict[str, Floats], dict[str, Floats]]
+    deltas: Floats
+    measured: NDArray[np.bool_]
+    baseline: float
+    general: NDArray[np.bool_]
+
+
+def prepare(engine: Engine, measured: Measured, random: np.random.Generator) -> tuple[Record, list[Example]]:
+    snapshot = engine.snapshot
+    cases = [
+        Case(
+            engine.query(text).vector,
+            grams(text),
+            fmean(effect.baseline for effect in effects.values()),
+            {id: (effect.delta, effect.n) for id, effect in effects.items()},
+        )
+        for text, effects in track(measured.items(), "Reading tasks", len(measured))
+    ]
+    experience = Experience.of(cases + _phrases(engine, measured))
+    ids = experience.skills.tolist()
+    digests, vectors = [snapshot.digests[id] for id in ids], [snapshot.vector(id) for id in ids]
+    record = Record(experience, np.array(digests), np.array(vectors))
+    rows = track(enumerate(zip(measured, cases, strict=True)), "Weighing evidence", len(cases))
+    return record, [_example(engine, record, row, text, case, random) for row, (text, case) in rows]
+
+
+def _phrases(engine: Engine, measured: Measured) -> list[Case]:
+    """What a helpful skill says of itself, as further cases: its summary, and each request that it quotes."""
+    effects = defaultdict(list)
+    for tried in measured.values():
+        for id, effect in tried.items():
+            effects[id].append(effect)
+    cases = []
+    for id, found in sorted(effects.items()):
+        helped = [effect for effect in found if effect.delta >= HELPS]
+        if helped and not pool(found).is_harmful:
+            summary = engine.snapshot.tree(id).summary
+            texts = [summary, *_QUOTED.findall(summary)[:_PHRASES]]
+            baseline, delta = fmean(each.baseline for each in helped), fmean(each.delta for each in helped)
+            for text, vector in zip(texts, engine.encoder.encode(texts), strict=True):
+                cases.append(Case(vector, grams(text), baseline, {id: (delta, 0)}))
+    return cases
+
+
+def _example(
+    engine: Engine, record: Record, row: int, text: str, case: Case, random: np.random.Generator
+) -> Example:
+    experience = record.experience
+    recall = experience.recall(case.vector, case.grams, [row])
+    candidates = engine.candidates(text, record.nominate(recall))
+    general = general_planner().plan(candidates)
+    trust = record.trust(engine.snapshot, candidates.ids, candidates.vectors)
+
+    # A later skill's tasks were either never seen, or seen with nothing to help them.
+    hidden = random.random(len(trust)) < _HIDDEN
+    pairs = experience.pairs[np.isin(experience.pairs["skill"], experience.places(candidates.ids)[hidden])]
+    theirs = pairs[(pairs["delta"] >= HELPS) & ((pairs["n"] == 0) | (random.random() < 0.5))]["row"]
+    poorer = experience.recall(case.vector, case.grams, [row, *theirs.tolist()])
+    views = (
+        record.evidence(candidates, general, recall, trust, [row]),
+        record.evidence(candidates, general, poorer, trust * ~hidden, [row]),
+    )
+    return Example(
+        case.vector,
+        candidates.vectors,
+        views,
+        np.array([case.effects.get(id, (_untried(case), 0))[0] for id in candidates.ids]),
+        np.array([id in case.effects for id in candidates.ids]),
+        case.baseline,
+        (general.scores >= general.threshold) & (general.chance >= general.floor),
+    )
+
+
+def _untried(case: Case) -> float:
+    """A skill that was not tried is taken to be like the mildest of those that were and did not help."""
+    return min(0.0, max((delta for delta, _ in case.effects.values() if delta < HELPS), default=0.0))
