@@ -81,7 +81,11 @@ class _Packer:
             pieces.sort(key=relevance)
             start, stop = pieces.pop().span
             # Only the first skill is worth having in scraps.
-            if not self.take(block, range(start, stop)) and (i == 0 or block.is_large(start)):
+            if (
+                not self.take(block, range(start, stop))
+                and stop > start + 1
+                and (i == 0 or block.is_large(start))
+            ):
                 pieces += self._parts(i, start)
         if (
             not block.is_open

@@ -123,6 +123,13 @@ def _load_entry(key: str, raw: str) -> Any:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
+def _only_looks_like_yaml(typed: str, value: Any, entries: list[tuple[str, str]]) -> bool:
+    """Prose in brackets reads as a list, and a first word with ! or & as a tag or an anchor."""
+    if typed.startswith("&"):
+        return not any(f"*{typed.split()[0][1:]}" in raw for _, raw in entries)
+    return bool(re.match("![^!]", typed)) or not (isinstance(value, str) or typed.startswith("- "))
+
+
 def _mend_prose(fields: dict[str, Any], entries: list[tuple[str, str]]) -> list[str]:
     """Restore prose that YAML reads as something else, and warn where the meaning is open."""
     warnings = []
@@ -138,7 +145,7 @@ def _mend_prose(fields: dict[str, Any], entries: list[tuple[str, str]]) -> list[
                 f"The {key} holds an unquoted #, where YAML starts a comment, so agents read only the "
                 "text before it. Put the value in quotes, or the comment on a line of its own."
             )
-        elif not isinstance(fields.get(key), str) and not typed.startswith("- "):
+        elif _only_looks_like_yaml(typed, fields.get(key), entries):
             fields[key] = typed
     repeated = [key for key in _PROSE_FIELDS if [typed for typed, _ in entries].count(key) > 1]
     return warnings + [f"The {key} is given twice, and the last was used. Keep one." for key in repeated]

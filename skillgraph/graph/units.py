@@ -73,6 +73,9 @@ class Tree:
     units: tuple[Unit, ...]
     warnings: tuple[str, ...] = ()
 
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
     @property
     def summary(self) -> str:
         """What the skill says it is for. This is the text behind a policy's embedding."""

@@ -1,0 +1,53 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from numpy.testing import assert_allclose
+
+from skillgraph import SkillGraph
+from skillgraph.index.embeddings import UnitEmbedder
+from skillgraph.models.encoders import load_encoder
+from skillgraph.settings import DEFAULT_ENCODER, Settings
+
+TEXTS = ["Restore a database from its dump.", "My pod keeps crashing, and the logs say nothing at all."]
+
+
+def test_the_default_encoder_agrees_with_sentence_transformers():
+    ours = load_encoder(Settings.load()).encode(TEXTS)
+
+    theirs = load_encoder(Settings.load(encoder="sentence-transformers/all-MiniLM-L6-v2")).encode(TEXTS)
+
+    assert (ours * theirs).sum(axis=1).min() > 0.97
+
+
+def test_a_vector_does_not_depend_on_its_batch():
+    encoder = load_encoder(Settings.load())
+
+    assert_allclose(encoder.encode(TEXTS)[0], encoder.encode(TEXTS[:1])[0], atol=1e-7)
+
+
+def test_a_local_folder_is_an_encoder_of_its_own(tmp_path, example_skills):
+    for file in "tokenizer.json", "onnx/model_quantized.onnx":
+        shutil.copy(hf_hub_download(DEFAULT_ENCODER, file), tmp_path / Path(file).name)
+    graph = SkillGraph.from_folder(example_skills, encoder=str(tmp_path))
+
+    assert graph.context(TEXTS[0]).ranking[0] == "postgres-backup"
+    assert graph.workspace.encoder.name != DEFAULT_ENCODER
+
+
+@pytest.mark.parametrize(
+    ("task", "title"), [("extract the audio", "Extract the audio"), ("gif palette", "Make a GIF")]
+)
+def test_static_vectors_lie_in_the_encoders_space(example_skills, task, title):
+    workspace = SkillGraph.from_folder(example_skills).workspace
+    snapshot = workspace.snapshot()
+    tree = snapshot.tree("ffmpeg-video")
+
+    vectors = UnitEmbedder(workspace.settings, workspace.encoder).vectors(tree, snapshot.vector(tree.id))
+
+    assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
+    assert_allclose(vectors[0], snapshot.vector(tree.id), atol=1e-6)
+    best = tree.units[1 + (vectors[1:] @ workspace.encoder.encode([task])[0]).argmax()]
+    assert title in (best.title, tree.units[best.under].title)
