@@ -13,8 +13,9 @@ ASSETS, STYLE, GUIDE = "browser/skillgraph", "style.grass", "guide.html"
 JVM_OPTIONS = (
     "-Xms128m",
     "-Xmx2g",
-    "-XX:+UseSerialGC",
+    # For one user on a few cores, the optimising compiler costs more than it saves, even in a large import.
     "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
     "-XX:+ExitOnOutOfMemoryError",  # the next command starts a sound server
     "-XX:-UsePerfData",
     "-Dfile.encoding=UTF-8",
