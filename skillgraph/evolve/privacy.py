@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from skillgraph.evolve.episodes import Episode
-from skillgraph.index.terms import term, words
+from skillgraph.index.terms import term, terms, words
 
 _EDGES = "\"'“”‘’`()[]{}<>.,;:!?*"
 _ORDINARY = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
@@ -44,7 +44,9 @@ class Privacy:
         self._public = {word.bare for text in public for word in _read(text)}
         self._asked, self._anywhere = Counter[str](), Counter[str]()
         self._identifying: set[str] = set()
+        self._stems = Counter(_lower_stems(self._public) * 2)
         for episode in episodes:
+            self._stems.update(_lower_stems(word.bare for word in _read(episode.text)))
             texts = episode.text, episode.feedback, episode.trace, episode.output
             found = [word for text in texts for word in _read(text)]
             self._asked.update({word.bare for word in _read(episode.text)})
@@ -61,8 +63,10 @@ class Privacy:
             return False
         if not any(map(term, words(lower))):
             return True
+        if word.bare == lower and all(self._stems[stem] > 1 for stem in terms(lower)):
+            return True
         if lower in self._public or self._asked[lower] > 1:
-            return word.bare == lower or not word.identifies or self._asked[lower] >= _COMMON
+            return not word.identifies or self._asked[lower] >= _COMMON
         return (word.opens or word.bare.isupper()) and self._asked[word.bare] >= _COMMON
 
     def shared(self, text: str) -> str:
@@ -78,6 +82,10 @@ class Privacy:
         had = {part for word in _read(old) for part in _parts(word.bare)}
         found = {part for word in _read(text) for part in _parts(word.bare)} - had
         return any(part in self._identifying and self._is_own(part) and len(part) > 1 for part in found)
+
+
+def _lower_stems(typed: Iterable[str]) -> list[int]:
+    return list({stem for word in typed if word.islower() for stem in terms(word)})
 
 
 def _parts(bare: str) -> set[str]:

@@ -19,7 +19,7 @@ Status = Literal["open", "confirmed", "committed", "pending", "rejected", "defer
 
 # The chances with which luck may pass for a gain: in one edit, and in many small edits taken together.
 _ALONE, _TOGETHER = 0.035, 0.01
-_ONCE_PROVEN = 0.1
+_ONCE_PROVEN = 0.3
 _PROMISING = 0.25  # where rewards are noisy, the p-value on the writer's tasks from which a winner goes on
 _HARMFUL = 0.05  # the p-value of a loss at which even a true duplicate stays
 _SELECTING, _CONFIRMING = 40, 80  # the most tasks in one comparison, for each skill
