@@ -24,9 +24,9 @@ def bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield lambda steps: shown.advance(task, steps)
 
 
-def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def track(items: Iterable[T], label: str, total: int, least: int = 50) -> Iterator[T]:
     """Yield `items`, with a bar if there are enough of them to wait for."""
-    if total < 50:
+    if total < least:
         yield from items
         return
     with bar(label, total) as advance:

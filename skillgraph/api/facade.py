@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from skillgraph.api.learning import Learning
     from skillgraph.api.library import Library
     from skillgraph.api.queries import Queries
+    from skillgraph.api.renderer import RendererTraining
     from skillgraph.api.server import Server
     from skillgraph.api.usage import Usage
 
@@ -253,6 +254,13 @@ class SkillGraph:
         from skillgraph.api.usage import Usage
 
         return Usage(self.workspace)
+
+    @cached_property
+    def renderer(self) -> "RendererTraining":
+        """Teach and train the renderer."""
+        from skillgraph.api.renderer import RendererTraining
+
+        return RendererTraining(self.workspace)
 
     def close(self) -> None:
         """Close the connection to Neo4j, if one was opened. The private server keeps running."""

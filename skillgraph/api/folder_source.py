@@ -45,6 +45,10 @@ class FolderSource:
 
         return trees(), found.problems
 
+    def last(self) -> Snapshot | None:
+        """The cached snapshot, not checked against the folders."""
+        return self._cache.latest()
+
     def _scan(self) -> folders.Scan:
         return folders.scan(self.roots)
 

@@ -10,11 +10,10 @@ from skillgraph.engine.matches import Matches, match_units
 from skillgraph.engine.neighbourhood import SkillEdges, spread
 from skillgraph.engine.options import Options
 from skillgraph.engine.query import Query
-from skillgraph.engine.seeds import Coarse, best, coarse_evidence, piece_fit
+from skillgraph.engine.seeds import Seeds, best, piece_fit
 from skillgraph.index import links
 from skillgraph.index.segment import Floats, Ints
 from skillgraph.index.snapshot import Snapshot
-from skillgraph.models.encoders import Vectors
 
 _FOR_EACH_PIECE = 3
 _NEIGHBOURS_OF = 8  # the best seeds, whose prerequisites and co-used skills join the shortlist
@@ -23,7 +22,7 @@ _NEIGHBOURS = 8
 
 @dataclass(frozen=True)
 class Candidates:
-    """Every array has a row for each of `ids`, which are in the order of their `seed` signal.
+    """Every array has a row for each of `ids`, which begin with the best seeds, in order.
 
     `signals` do not depend on which library it is. The `piece_` arrays have a column for each piece of
     the task. `lateral` holds the edges among the candidates, whose ends are places in `ids`.
@@ -33,7 +32,7 @@ class Candidates:
     query: Query
     ids: list[str]
     rows: Ints
-    vectors: Vectors
+    vectors: Floats
     signals: dict[str, Floats]
     piece_dense: Floats
     piece_bm25: Floats
@@ -45,44 +44,30 @@ def find_candidates(
     snapshot: Snapshot, edges: SkillEdges, query: Query, options: Options, also: Sequence[str] = ()
 ) -> Candidates:
     """The snapshot must hold a selectable skill. `also` names skills to consider whatever their seed score."""
-    coarse = coarse_evidence(snapshot, query)
-    rows = _shortlist(coarse, edges, options, [snapshot.rows[id] for id in also if id in snapshot])
-    matches, lateral = match_units(snapshot, query, rows), edges.among(rows)
-    signals = {"seed": coarse.fused[rows]} | {name: signal[rows] for name, signal in coarse.signals.items()}
-    signals |= matches.signals
-    signals["walk"] = np.zeros(len(rows))
+    seeds = Seeds(snapshot, query)
+    named = [row for id in also if (row := snapshot.rows.get(id)) is not None and snapshot.selectable[row]]
+    rows = _shortlist(seeds, edges, options, named)
+    evidence, matches, lateral = seeds.evidence(rows), match_units(snapshot, query, rows), edges.among(rows)
+    signals = evidence.signals | matches.signals | {"walk": np.zeros(len(rows))}
     if options.walk:
-        signals["walk"] = spread(
-            query, signals["seed"], matches, lateral, edges.degrees[rows], options.degree_correction
-        )
+        degrees = edges.degrees[rows]
+        signals["walk"] = spread(query, signals["seed"], matches, lateral, degrees, options.degree_correction)
     ids = [snapshot.ids[row] for row in rows.tolist()]
-    vectors = np.array([segment.vectors[local] for segment, local in map(snapshot.place, rows.tolist())])
-    return Candidates(
-        snapshot,
-        query,
-        ids,
-        rows,
-        vectors,
-        signals,
-        coarse.piece_dense[rows],
-        coarse.piece_bm25[rows],
-        matches,
-        lateral,
-    )
+    pieces = evidence.piece_dense, evidence.piece_bm25
+    return Candidates(snapshot, query, ids, rows, evidence.vectors, signals, *pieces, matches, lateral)
 
 
-def _shortlist(coarse: Coarse, edges: SkillEdges, options: Options, also: list[int]) -> Ints:
-    """The best seeds, the best for each piece of a long task, and what the very best lead to."""
-    parts = [best(coarse.fused, options.shortlist), np.array(also, np.int64)]
-    if coarse.piece_dense.shape[1] > 1:
-        for dense, bm25 in zip(coarse.piece_dense.T, coarse.piece_bm25.T, strict=True):
-            parts.append(best(piece_fit(dense, bm25) + 0.1 * coarse.fused, _FOR_EACH_PIECE))
+def _shortlist(seeds: Seeds, edges: SkillEdges, options: Options, also: list[int]) -> Ints:
+    """The best seeds in order, then the best for each piece of a long task, and what the very best lead to."""
+    pool = seeds.pool()
+    evidence = seeds.evidence(pool)
+    scores = evidence.signals["seed"]
+    parts = [pool[best(scores, options.shortlist)]]
+    if evidence.piece_dense.shape[1] > 1:
+        fits = piece_fit(evidence.piece_dense, evidence.piece_bm25) + 0.1 * scores[:, None]
+        parts.append(pool[np.argsort(-fits, axis=0, kind="stable")[:_FOR_EACH_PIECE].ravel()])
     if options.walk:
         onward = edges.leaving(parts[0][:_NEIGHBOURS_OF])
-        parts.append(
-            onward["target"][(onward["kind"] == links.NEEDS) | (onward["kind"] == links.CO_USED)][
-                :_NEIGHBOURS
-            ]
-        )
-    rows = np.unique(np.concatenate(parts))
-    return rows[best(coarse.fused[rows], len(rows))]
+        wanted = (onward["kind"] == links.NEEDS) | (onward["kind"] == links.CO_USED)
+        parts.append(onward["target"][wanted][:_NEIGHBOURS])
+    return np.array(list(dict.fromkeys([*np.concatenate(parts).tolist(), *also])))

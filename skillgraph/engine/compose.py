@@ -35,15 +35,7 @@ class Composer:
         blocks = self._rewrite(self._pack(blocks))
         used = [block for block in blocks if block.is_open]
         if self.roles.renderer and len(used) > 1:
-            descriptions = self.roles.renderer.render(self.request, [block.skill.tree for block in used])
-            used = self._pack(
-                [
-                    block.again(replace(block.layout, description=text))
-                    for block, text in zip(used, descriptions, strict=True)
-                ]
-            )
-            blocks = [*used, *(block for block in blocks if not block.is_open)]
-        used = [block for block in used if block.is_open]
+            self._render(used)
         if sent:
             trimmed = [_without_sent(block, sent) for block in used]
             if len(self._text([block for block in trimmed if block.is_open])) <= self.budget:
@@ -94,6 +86,23 @@ class Composer:
             ]
         )
 
+    def _render(self, blocks: list[Block]) -> None:
+        """Swap in the renderer's descriptions where they fit. The bodies stay as they were packed."""
+        assert self.roles.renderer
+        texts = self.roles.renderer.render(self.request, [block.skill.tree for block in blocks])
+        changed = [
+            (block, text)
+            for block, text in zip(blocks, texts, strict=True)
+            if text != block.skill.tree.description
+        ]
+        for block, text in sorted(changed, key=lambda pair: len(pair[1]) - len(pair[0].layout.description)):
+            original, block.layout = block.layout, replace(block.layout, description=text)
+            if len(self._text(blocks)) > self.budget:
+                block.layout = original
+                self.request.fallbacks.append(
+                    f"renderer: the description of {block.skill.tree.id} did not fit the budget. Used the local default."
+                )
+
     def _pack(self, blocks: list[Block]) -> list[Block]:
         # Some room is held back to name what is left out, unless all of it fits.
         fits = sum(block.skill.size(0) for block in blocks) < self.budget
@@ -135,7 +144,7 @@ def _report(block: Block, position: int, depth: int) -> Iterator[UnitChoice]:
     """What became of each unit, which is the verifier's verdict unless packing overruled it."""
     tree, verdict = block.skill.tree, block.routing.get(position)
     span = tree.subtree(position)
-    inside = sum(p in block.kept for p in span)
+    inside = len(block.kept.intersection(span))
     action: Action = "accept" if inside == len(span) else "decompose" if inside else "skip"
     if position in block.layout.rewritten and inside:
         action = "rewrite"

@@ -79,17 +79,21 @@ def _settled(skill: Admitted, rules: Mapping[str, VerifierRule], registry: Regis
 def _visit(skill: Admitted, position: int, budget: int) -> Visit:
     """The local verifier's verdict. It never rewrites."""
     tree = skill.tree
-    unit, most = tree.units[position], max(skill.relevance[position : tree.subtree(position).stop])
+    stop = tree.subtree(position).stop
+    unit, most = tree.units[position], max(skill.relevance[position:stop])
+    size = skill.sizes[stop] - skill.sizes[position]
     needed = _NEEDED if skill.choice.is_likely or skill.share > 0.5 else _NEEDED_DOUBTFUL
     if unit.file != tree.units[0].file:
         needed = _NEEDED_BESIDE
-    has_subsections = any(tree.units[child].kind == "section" for child in tree.below[position])
+    has_subsections = size > _WHOLE_WITH_SUBSECTIONS and any(
+        tree.units[child].kind == "section" for child in tree.below[position]
+    )
     whole = min(_WHOLE_WITH_SUBSECTIONS if has_subsections else _WHOLE, budget / 2)
     if unit.kind == "script":
         verdict = Verdict("skip", "a script is run, not read")
     elif position and most < needed and _skippable(skill, position):
         verdict = Verdict("skip", f"relevance {most:.2f} is too low")
-    elif not tree.below[position] or (position and skill.size(position) <= whole):
+    elif not tree.below[position] or (position and size <= whole):
         verdict = Verdict("accept", f"relevance {most:.2f}")
     else:
         verdict = Verdict("decompose", f"relevance up to {most:.2f}, and too long to judge as one")

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
-from scipy.sparse import csc_array, csr_array
 
 from skillgraph.graph.units import Tree
 from skillgraph.index import links
-from skillgraph.index.embeddings import embed
+from skillgraph.index.embeddings import Embedding
+from skillgraph.index.postings import postings
 from skillgraph.index.probes import SMALL_TALK, WORK
-from skillgraph.index.segment import MENTION, Ints, Segment, dump_tree, find, rarity
+from skillgraph.index.segment import MENTION, Ints, Segment, dump_tree, find
 from skillgraph.index.terms import keys, term, words
 from skillgraph.models.encoders import Encoder, Vectors
 
-# BM25's k1, b and usual length. The length is fixed, so that an overlay scores as its base does.
-_BM25 = {"body": (4.0, 0.9, 900), "summary": (1.5, 0.75, 35)}
+_SKETCH = 64  # dimensions
+_SKETCHED_FROM = 1_000  # skills
 
 
 class _Numbering(dict[str, int]):
@@ -42,31 +42,34 @@ def build_segment(
     first = len(base) if base else 0
     numbering = _Numbering()
     labels: list[tuple[str, str]] = []
-    manual, summaries, mentions, sections = [], {}, [], array("i")
+    manual, mentions, sections = [], [np.empty(0, MENTION)], array("i")
     blob, trees_at, tokens, tokens_at, spans_at = bytearray(), [0], array("i"), array("q", [0]), [0]
-    for tree in trees:
-        for text in _spans(tree):
-            tokens.extend(filter(None, map(numbering.__getitem__, words(text))))
-            tokens_at.append(len(tokens))
-        spans_at.append(len(tokens_at) - 1)
-        sections.extend(_sections(tree))
-        blob += dump_tree(tree)
-        trees_at.append(len(blob))
-        mentions.append(np.array(list(links.mentions(tree, first + len(labels))), MENTION))
-        labels.append((tree.id, tree.digest))
-        manual.append(tree.manual)
-        if tree.id not in known:
-            summaries[tree.id] = tree.summary
-
-    fresh = dict(zip(summaries, embed(encoder, list(summaries.values())), strict=True)) if summaries else {}
-    rows = [fresh[id] if id in fresh else known[id] for id, _ in labels]
-    vectors = np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32)
-    vocabulary, ids = _vocabulary(keys(numbering.stems)[1:], base)
-    term_ids = ids[np.frombuffer(tokens, np.int32)]
-    starts, spans = np.array(tokens_at), np.array(spans_at)
-    size = len(vocabulary) + (len(base.vocabulary) if base else 0)
-    skills = csr_array((np.ones(len(term_ids), np.float32), term_ids, starts), (len(starts) - 1, size))
-    named = np.sort(np.concatenate([*mentions, np.empty(0, MENTION)]), order="key")
+    with Embedding(encoder) as embedding:
+        for tree in trees:
+            embedding.add(tree.summary, known.get(tree.id))
+            for text in _spans(tree):
+                tokens.extend(filter(None, map(numbering.__getitem__, words(text))))
+                tokens_at.append(len(tokens))
+            spans_at.append(len(tokens_at) - 1)
+            sections.extend(_sections(tree))
+            blob += dump_tree(tree)
+            trees_at.append(len(blob))
+            mentions.append(np.array(list(links.mentions(tree, first + len(labels))), MENTION))
+            labels.append((tree.id, tree.digest))
+            manual.append(tree.manual)
+        vocabulary, ids = _vocabulary(keys(numbering.stems)[1:], base)
+        term_ids, starts, spans = (
+            ids[np.frombuffer(tokens, np.int32)],
+            np.array(tokens_at),
+            np.array(spans_at),
+        )
+        del tokens, numbering
+        lexical = postings(
+            term_ids, starts, spans, len(vocabulary) + (len(base.vocabulary) if base else 0), base
+        )
+        named = links.in_order(np.concatenate(mentions))
+        vectors = embedding.vectors()
+    basis = base.basis if base else _basis(vectors)
     reach, edges = links.link([id for id, _ in labels], vectors, named, base, dead)
     return Segment(
         labels=np.frombuffer(to_json(labels), np.uint8),
@@ -74,13 +77,15 @@ def build_segment(
         trees=np.frombuffer(blob, np.uint8),
         trees_at=np.array(trees_at),
         vectors=vectors,
+        basis=basis,
+        sketches=basis.T @ vectors.T if labels else vectors,
         probes=base.probes if base else encoder.encode(SMALL_TALK + WORK) if labels else vectors,
         vocabulary=vocabulary,
         tokens=term_ids,
         tokens_at=starts,
         spans_at=spans,
         sections=np.array(sections, np.int32),
-        **_postings(skills, spans, base),
+        **lexical,
         mentions=named,
         reach=reach,
         edges=edges,
@@ -109,28 +114,8 @@ def _vocabulary(seen: Any, base: Segment | None) -> tuple[Any, Ints]:
     return new, np.concatenate([[0], ids]).astype(np.int32)
 
 
-def _postings(spans: csr_array, spans_at: Ints, base: Segment | None) -> dict[str, Any]:
-    """`spans` counts terms by span. A skill's body is all its spans, and its summary the first two."""
-    count, firsts = len(spans_at) - 1, spans_at[:-1]
-    whole = csr_array((spans.data, spans.indices, spans.indptr[spans_at]), (count, spans.shape[1]), copy=True)
-    whole.sum_duplicates()
-    summary = csr_array(spans[firsts] + spans[firsts + 1])
-    frequency = np.bincount(whole.indices, minlength=spans.shape[1])
-    if base:
-        frequency[: len(base.vocabulary)] += np.diff(base.body_at)
-    idf = rarity(frequency, count + (len(base) if base else 0))
-    body, brief = whole.tocsc(), summary.tocsc()
-    tfidf = (1 + np.log(body.data)) * np.repeat(idf, np.diff(body.indptr))
-    norms = np.sqrt(np.bincount(body.indices, tfidf**2, count)).astype(np.float32)
-    return {**_bm25("body", body), **_bm25("summary", brief), "body_tfidf": tfidf / norms[body.indices]}
-
-
-def _bm25(field: str, counts: csc_array) -> dict[str, Any]:
-    k1, b, usual = _BM25[field]
-    tf, rows = counts.data, counts.indices.astype(np.int32)
-    length = (np.bincount(rows, tf, counts.shape[0]) / usual).astype(np.float32)
-    return {
-        f"{field}_at": counts.indptr.astype(np.int32),
-        f"{field}_rows": rows,
-        f"{field}_bm25": tf / (tf + k1 * (1 - b + b * length[rows])),
-    }
+def _basis(vectors: Vectors) -> Vectors:
+    """The top right singular vectors. A sketch in them keeps most of a cosine, at a fraction of the cost."""
+    if len(vectors) < _SKETCHED_FROM:
+        return np.empty((vectors.shape[1], 0), np.float32)
+    return np.ascontiguousarray(np.linalg.eigh(vectors.T @ vectors)[1][:, -_SKETCH:], np.float32)

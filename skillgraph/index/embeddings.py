@@ -2,9 +2,11 @@
 
 import sqlite3
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,7 +14,7 @@ from scipy.sparse import csr_array
 from skillgraph.graph.skill import digest
 from skillgraph.graph.units import Tree
 from skillgraph.models.encoders import Encoder, Vectors, normalise
-from skillgraph.progress import bar
+from skillgraph.progress import track
 from skillgraph.settings import Settings
 
 _BATCH = 256
@@ -63,16 +65,43 @@ class CachedEncoder:
         return np.frombuffer(b"".join(found[key] for key in keys), np.float32).reshape(len(keys), -1)
 
 
-def embed(encoder: Encoder, texts: Sequence[str]) -> Vectors:
-    """Encode many texts, with a progress bar."""
-    if len(texts) <= _BATCH:
-        return encoder.encode(texts)
-    batches = []
-    with bar("Embedding", len(texts)) as advance:
-        for start in range(0, len(texts), _BATCH):
-            batches.append(encoder.encode(texts[start : start + _BATCH]))
-            advance(len(batches[-1]))
-    return np.concatenate(batches)
+class Embedding:
+    """Embeds texts on another thread while the caller goes on reading skills."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._thread = ThreadPoolExecutor(1, "embedding")
+        self._rows: list[Vectors | None] = []
+        self._waiting: list[str] = []
+        self._batches: list[Future[Vectors]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def add(self, text: str, known: Vectors | None) -> None:
+        self._rows.append(known)
+        if known is None:
+            self._waiting.append(text)
+        if len(self._waiting) == _BATCH:
+            self._submit()
+
+    def _submit(self) -> None:
+        if self._batches and self._batches[0].done():
+            self._batches[0].result()  # a model that cannot be loaded ends the build now
+        self._batches.append(self._thread.submit(self._encoder.encode, self._waiting))
+        self._waiting = []
+
+    def vectors(self) -> Vectors:
+        """One row for each text that was added, in order."""
+        if self._waiting:
+            self._submit()
+        batches = track(self._batches, f"Embedding, {_BATCH} at a time", len(self._batches), least=2)
+        fresh = chain.from_iterable([batch.result() for batch in batches])
+        rows = [next(fresh) if row is None else row for row in self._rows]
+        return np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32)
 
 
 class UnitEmbedder:

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,6 +102,10 @@ def _tools(text: str, script: bool) -> Iterator[str]:
             yield from (a or b for a, b in _IMPORT.findall(code))
 
 
+def in_order(named: NDArray[np.void]) -> NDArray[np.void]:
+    return named[np.lexsort([named[field] for field in ("position", "row", "kind", "key")])]
+
+
 def link(
     ids: list[str], vectors: Vectors, named: NDArray[np.void], base: Segment | None, dead: frozenset[int]
 ) -> tuple[Floats, NDArray[np.void]]:
@@ -113,17 +116,14 @@ def link(
     ]
     named = named[named["kind"] != _FILE]
     if base:
-        wanted = np.unique(named["key"])
-        bounds = zip(*(np.searchsorted(base.mentions["key"], wanted, side) for side in _SIDES), strict=True)
+        wanted, held = np.unique(named["key"]), np.ascontiguousarray(base.mentions["key"])
+        bounds = zip(np.searchsorted(held, wanted), np.searchsorted(held, wanted, "right"), strict=True)
         old = np.concatenate([named[:0], *(base.mentions[low:high] for low, high in bounds)])
-        named = np.sort(np.concatenate([named, old[~np.isin(old["row"], list(dead))]]), order="key")
+        named = in_order(np.concatenate([named, old[~np.isin(old["row"], list(dead))]]))
         ids = [*base.digests, *ids]
     edges += (edge for edge in _named_edges(named, ids) if max(edge[0], edge[2]) >= first)
     reach = _similar(vectors, base, dead, edges)
     return reach, np.array(edges, EDGE)
-
-
-_SIDES: Any = ("left", "right")
 
 
 def _named_edges(named: NDArray[np.void], ids: list[str]) -> Iterator[_Edge]:

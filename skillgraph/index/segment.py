@@ -1,5 +1,7 @@
 """A segment: some skills as flat arrays. A snapshot is a base segment and at most one small overlay."""
 
+import os
+import zlib
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -40,20 +42,24 @@ class Segment:
 
     labels: NDArray[np.uint8]  # JSON: the skills' ids and digests
     manual: NDArray[np.bool_]
-    trees: NDArray[np.uint8]  # JSON, one tree after another
+    trees: NDArray[np.uint8]  # compressed JSON, one tree after another
     trees_at: Ints
     vectors: NDArray[np.float32]
+    basis: NDArray[np.float32]  # (dimensions, k): the directions in which the base's vectors lie most
+    sketches: NDArray[np.float32]  # (k, skills): the vectors in that basis
     probes: NDArray[np.float32]  # the vectors of probes.SMALL_TALK and then probes.WORK
     vocabulary: NDArray[np.uint64]  # sorted keys of the terms that the base lacks
     tokens: Ints
     tokens_at: Ints  # by span
     spans_at: Ints  # by skill
     sections: Ints  # for each span, the offset within its skill of the span of its heading
-    # Postings by term, with each skill's side of the score worked out.
+    # Postings by term, and how many skills hold each term.
+    body_frequency: Ints
     body_at: Ints
     body_rows: Ints
     body_bm25: Floats
     body_tfidf: Floats
+    summary_frequency: Ints
     summary_at: Ints
     summary_rows: Ints
     summary_bm25: Floats
@@ -74,7 +80,10 @@ class Segment:
     def write(self, folder: Path) -> None:
         folder.mkdir()
         for name in self._names():
-            np.save(folder / f"{name}.npy", getattr(self, name), allow_pickle=False)
+            with (folder / f"{name}.npy").open("wb") as file:
+                np.save(file, getattr(self, name), allow_pickle=False)
+                file.flush()
+                os.fsync(file.fileno())  # or a power cut could leave a whole-looking file of zeros
 
     def __len__(self) -> int:
         return len(self.manual)
@@ -95,14 +104,14 @@ class Segment:
         }
 
     def tree(self, local: int) -> Tree:
-        stored = from_json(self.trees[self.trees_at[local] : self.trees_at[local + 1]].tobytes())
+        stored = from_json(zlib.decompress(self.trees[self.trees_at[local] : self.trees_at[local + 1]].data))
         units = tuple(Unit(id, _LAYERS[layer], *rest) for id, layer, *rest in stored.pop("units"))
         lists = {name: tuple(stored.pop(name)) for name in ("requires", "files", "warnings")}
         return Tree(**stored, **lists, units=units)
 
 
 def dump_tree(tree: Tree) -> bytes:
-    return to_json({field.name: getattr(tree, field.name) for field in fields(tree)})
+    return zlib.compress(to_json({field.name: getattr(tree, field.name) for field in fields(tree)}), 1)
 
 
 def find(sorted_keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:

@@ -145,9 +145,9 @@ class Snapshot:
     def frequency(self) -> Ints:
         """By term id, how many skills hold it."""
         base, *overlay = self.segments
-        frequency = np.diff(self.segments[-1].body_at)
+        frequency = self.segments[-1].body_frequency.copy()
         if overlay:
-            frequency[: len(base.vocabulary)] += np.diff(base.body_at)
+            frequency[: len(base.vocabulary)] += base.body_frequency
         return frequency
 
     @cached_property
@@ -156,11 +156,11 @@ class Snapshot:
 
     def topicality(self, terms: Ints) -> Floats:
         """For each term, the share of the skills that hold it which hold it in their summary."""
-        summaries = self.segments[0].summary_at
-        known = np.minimum(terms, len(summaries) - 2)
-        return np.where(known == terms, summaries[known + 1] - summaries[known], 0) / (
-            self.frequency[terms] + 3
-        )
+        summaries = np.zeros(len(terms))
+        for segment in self.segments:
+            held = terms < len(segment.summary_frequency)
+            summaries[held] += segment.summary_frequency[terms[held]]
+        return summaries / (self.frequency[terms] + 3)
 
     def match(self, score: str, terms: Ints, weights: Floats) -> Floats:
         """By row, Σ weights · postings[score][terms]. `weights` may have a column for each of several queries."""
@@ -169,11 +169,26 @@ class Snapshot:
             postings = segment.postings[score]
             held = terms < postings.shape[0]
             parts.append(postings[terms[held]].T @ weights[held])
-        return np.concatenate(parts)
+        return np.concatenate(parts) if len(parts) > 1 else np.asarray(parts[0])
 
     def similarity(self, queries: Vectors) -> Vectors:
         """(rows, queries) cosines."""
         return np.concatenate([segment.vectors @ queries.T for segment in self.segments if len(segment)])
+
+    def rough_similarity(self, queries: Vectors) -> Floats | None:
+        """(queries, rows) cosines from the sketches, calibrated; None if the library is too small to have them."""
+        basis = self.segments[0].basis
+        if not basis.size:
+            return None
+        sketched = queries @ basis
+        return self.calibrated(np.hstack([sketched @ segment.sketches for segment in self.segments]))
+
+    def vectors(self, rows: Ints) -> Vectors:
+        base, *overlay = self.segments
+        vectors = base.vectors.take(rows, axis=0, mode="clip")
+        for segment in overlay:
+            vectors[rows >= len(base)] = segment.vectors[rows[rows >= len(base)] - len(base)]
+        return vectors
 
     @cached_property
     def _unrelated(self) -> float:

@@ -170,14 +170,17 @@ class OnnxEncoder(_LazyModel):
             return np.empty((0, self.dimensions), np.float32)
         tokenizer, session, inputs = self._model
 
-        def one(text: str) -> Any:
-            ids = np.array([tokenizer.encode(text[:_MAX_CHARS]).ids], np.int64)
-            feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
-            return session.run(None, {name: feed[name] for name in inputs})[0][0].mean(axis=0)
+        # A worker does nothing but run the model, so that it seldom waits for the interpreter's lock.
+        def run(feed: dict[str, Any]) -> Any:
+            return session.run(None, feed)[0][0]
 
-        return normalise(
-            np.array([one(texts[0])] if len(texts) == 1 else list(self._threads.map(one, texts)))
-        )
+        feeds = []
+        for encoding in tokenizer.encode_batch_fast([text[:_MAX_CHARS] for text in texts]):
+            ids = np.array([encoding.ids], np.int64)
+            feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
+            feeds.append({name: feed[name] for name in inputs})
+        states = map(run, feeds) if len(feeds) == 1 else self._threads.map(run, feeds)
+        return normalise(np.array([np.einsum("ij->j", state) for state in states]))
 
 
 class SentenceTransformerEncoder(_LazyModel):
