@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-BODY_BYTES = 2 * 2**20  # holds the longest task, even with every character escaped
+from skillgraph.graph import limits
+
+BODY_BYTES = 12 * limits.TASK_CHARS + 100_000  # JSON may escape one character in 12 bytes
 
 
 def is_loopback(name: str) -> bool:
@@ -58,6 +60,9 @@ class Guard:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):
                 return _refuse(401, "The token is missing or wrong. Send `Authorization: Bearer TOKEN`.")
+        length = headers.get(b"content-length", b"0")  # the application cuts off a body that gives none
+        if length.isdigit() and int(length) > BODY_BYTES:
+            return _refuse(413, f"The body is over {BODY_BYTES:,} bytes. Shorten the task.")
         return None
 
 

@@ -122,13 +122,16 @@ def run_on_stdio(graph: SkillGraph) -> None:
     def stop(*_: object) -> None:
         with suppress(SkillGraphError):
             graph.usage.flush()
-        os._exit(0)  # the SDK's thread reads stdin, and cannot be interrupted
+        os._exit(0)  # neither the SDK's read of stdin nor a load in native code can be interrupted
 
     for folder in graph.workspace.folders:
         check_folder(folder)
     _ = graph.workspace.source, graph.usage  # made here, so that two threads do not each make one
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    threading.Thread(target=start, name="skillgraph-start", daemon=True).start()
+    starter = threading.Thread(target=start, name="skillgraph-start", daemon=True)
+    starter.start()
     with started:
         create_server(graph).run()
+        if starter.is_alive():
+            stop()

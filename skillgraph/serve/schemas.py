@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from skillgraph.graph import limits
 
@@ -52,8 +52,12 @@ class ExpandReply(BaseModel):
     text: str
 
 
-class OutcomeRequest(BaseModel, extra="forbid"):
+class OutcomeRequest(BaseModel):
     """Give `success`, or a `reward` for partial credit."""
+
+    model_config = ConfigDict(
+        extra="forbid", json_schema_extra={"anyOf": [{"required": ["success"]}, {"required": ["reward"]}]}
+    )
 
     context_id: Name
     success: bool | None = None

@@ -87,7 +87,16 @@ def test_a_bad_request_gets_one_line(http, path, body, status):
 def test_a_body_past_the_limit_is_refused_with_or_without_a_length(http):
     chunks = [b" " * 2**20] * 4
     for content in (b"".join(chunks), iter(chunks)):
-        assert http.post("/context", content=content).status_code == 413
+        reply = http.post("/context", content=content)
+
+        assert reply.status_code == 413
+        assert reply.json()["detail"]
+
+
+def test_the_longest_task_fits_however_it_is_escaped(http):
+    body = json.dumps({"task": "🧭" * 200_000})
+
+    assert http.post("/context", content=body, headers={"Content-Type": "application/json"}).is_success
 
 
 @pytest.mark.parametrize(

@@ -135,3 +135,9 @@ def test_the_extension_reads_a_skill_from_the_graph(neo4j_env, example_skills):
         assert asyncio.run(read(graph)) == {
             path.parent.name: path.read_bytes() for path in example_skills.glob("*/SKILL.md")
         }
+
+
+def test_a_client_that_leaves_during_start_up_ends_the_server_cleanly(run_command, example_skills):
+    done = run_command("mcp", "--skills", example_skills)
+
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
