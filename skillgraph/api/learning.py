@@ -46,7 +46,7 @@ class UnitDelta:
 
 @dataclass(frozen=True)
 class Measured:
-    """Δ of the `units`, best first, over the `measured` ones of the `tasks`. Unless `complete`, the cap ended it."""
+    """Δ of the `units`, best first, on `measured` of the `tasks`. Unless `complete`, the cap ended it."""
 
     domain: str
     tasks: int
@@ -77,7 +77,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class Evaluated:
-    """`evaluated` of the `tasks` were run. `overlap` have the text of a task that Δ or evolution learned from."""
+    """`evaluated` of the `tasks` were run. `overlap` of them were also measured or evolved on."""
 
     domain: str
     planner: Literal["trained", "general"]
@@ -159,7 +159,7 @@ class Learning:
     def train_planner(
         self, domain: str | None = None, *, losses: Losses = "both", seed: int = 0, force: bool = False
     ) -> Trained:
-        """Commit a planner as a new version, if it beats the general one on held-out tasks, or by `force`."""
+        """Commit a planner as a version if it beats the general one on held-out tasks, or by `force`."""
         domain = domain or DEFAULT_DOMAIN
         tasks, (fitted,) = self._fit(domain, [losses], seed)
         planner, version = fitted.planner, None
@@ -181,12 +181,12 @@ class Learning:
         measured = read_effects(graph.store, engine.snapshot, domain)
         if len(measured) < _FEWEST_TASKS:
             raise RunError(
-                f"The domain {domain} has {len(measured)} measured tasks, and training needs {_FEWEST_TASKS}. "
+                f"The domain {domain} has {len(measured)} measured tasks, of the {_FEWEST_TASKS} needed. "
                 "Run `skillgraph measure` on more tasks, with the same --domain."
             )
         if len(measured) > _MOST_TASKS:
             raise RunError(
-                f"The domain {domain} has {len(measured):,} measured tasks, and a planner holds {_MOST_TASKS:,}. "
+                f"The domain {domain} has {len(measured):,} measured tasks; the limit is {_MOST_TASKS:,}. "
                 "Split them among several domains."
             )
         from skillgraph.train.planner.examples import prepare
@@ -210,7 +210,7 @@ class Learning:
         report: str | Path | None = None,
         execution: Execution | None = None,
     ) -> Evaluated:
-        """Pass rates of this system and its baselines. `sizes` adds `full` and `system` on smaller libraries."""
+        """Pass rates of this system and baselines. `sizes` repeats `full` and `system` on fewer skills."""
         listed, environment, domain = _listed(tasks), load_environment(env, env_tag), domain or DEFAULT_DOMAIN
         _check_seeds(seeds)
         names = _arm_names(arms, listed)

@@ -85,7 +85,7 @@ def train_planner(
 
 def _trained(result: "Trained") -> str:
     verdict = (
-        f"Version {result.version} holds the planner of {result.domain}, with a threshold of {result.threshold:.2f}."
+        f"Version {result.version} holds the planner of the domain {result.domain}."
         if result.adopted
         else "It does not win, so nothing was changed. Measure more tasks, or adopt it with --force."
     )

@@ -118,7 +118,7 @@ class Allocator:
         return self._untried(task, hindsight=tries != 1)
 
     def _deepen(self, task: str) -> list[str]:
-        """Search on. Or else try the helper's rivals, for as long as they have an effect: the hard negatives."""
+        """Search on, or else try the helper's rivals while they have an effect: the hard negatives."""
         tried, effects = self._tried(task), self._effects[task]
         if len(tried) >= (_TRIES if self._has_room(task) else _FIRST_TRIES):
             return []

@@ -36,7 +36,7 @@ def cluster_workers(address: str, environment: Environment, jobs: int | None) ->
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
             except (OSError, RuntimeError, ValueError, ImportError) as error:
                 raise RunError(
-                    f"Cannot join Ray at {address}: {_cause(error)}. Check `ray status`."
+                    f"Cannot join Ray at {address}: {_cause(error)}. Check the cluster."
                 ) from error
             stack.callback(ray.shutdown)
         cpus = max(1, int(ray.cluster_resources().get("CPU", 1)))
@@ -81,7 +81,7 @@ class _RayWorker:
                 ray.get(self._actor.start.remote(*self._arguments), timeout=_START_SECONDS)
             except (ray.exceptions.RayError, TypeError) as error:
                 raise RunError(
-                    f"Ray could not start a worker: {_cause(error)}. Every node needs skillgraph, and a free CPU."
+                    f"No Ray worker started: {_cause(error)}. Nodes need skillgraph and a free CPU."
                 ) from error
         try:
             answer: Outcome | Exception = ray.get(self._actor.call.remote(task, context, seed, timeout))
@@ -128,9 +128,7 @@ def place(environment: Environment, scratch: Path) -> Environment:
     ):
         return environment
     if target.startswith(COMMAND):
-        raise RunError(
-            f"A node lacks the scripts of {target}, or has other versions. Copy them to every node"
-        )
+        raise RunError(f"A node lacks this version of the scripts of {target}. Copy them there")
     file, _, function = target.rpartition(":")
     for name, data in code.items():
         copy = scratch / Path(name).relative_to(Path(file).parent)

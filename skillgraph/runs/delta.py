@@ -17,7 +17,7 @@ _NOISY = 0.05  # the share of repeats that may disagree in a steady environment
 
 
 class Effect(NamedTuple):
-    """A unit on one task: the mean and the sum of squares of `n` paired differences, and the no-skill reward."""
+    """A unit on one task: the mean and `squares` of `n` paired differences, and the no-skill reward."""
 
     delta: float
     n: int
@@ -42,7 +42,7 @@ def pool(effects: Sequence[Effect]) -> Delta:
 
 
 class Ledger:
-    """Rewards by task, unit and repeat. The unit of the no-skill baseline is "", and a crash's reward is None."""
+    """Rewards by task, unit and repeat. The unit of the no-skill baseline is "", and a crash is None."""
 
     def __init__(self) -> None:
         self.rewards: dict[str, dict[str, dict[int, float | None]]] = defaultdict(dict)
@@ -70,7 +70,7 @@ class Ledger:
         return [unit for unit in self.rewards[task] if unit]
 
     def effects(self, task: str) -> dict[str, Effect]:
-        """Under noise, scouting does not count: a unit tried because the baseline was unlucky looks helpful."""
+        """Under noise, scouting does not count: a unit tried after an unlucky baseline looks helpful."""
         baselines = {
             repeat: reward
             for repeat, reward in self.rewards[task].get("", {}).items()

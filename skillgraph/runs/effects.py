@@ -63,7 +63,7 @@ def write_effects(
 
 
 def read_effects(store: "Store", snapshot: Snapshot, domain: str) -> dict[str, dict[str, Effect]]:
-    """By a task's text and then by skill. Selection sees the text alone, so tasks that share one are joined."""
+    """By a task's text and then by skill. Selection sees the text alone, so equal texts are joined."""
     found: dict[str, dict[str, list[Effect]]] = defaultdict(lambda: defaultdict(list))
     for row in store.read("measure/skill_effects", domain=domain):
         if row["skill"] in snapshot:

@@ -68,7 +68,7 @@ class RewardFile:
 
 
 def wilson(mean: float, n: int) -> tuple[float, float]:
-    """For rewards between 0 and 1 it errs on the wide side, as none vary more than a coin with their mean."""
+    """For graded rewards it errs on the wide side, as none vary more than a coin with their mean."""
     centre, half = mean + _Z**2 / (2 * n), _Z * sqrt(mean * (1 - mean) / n + _Z**2 / (4 * n**2))
     return max(0.0, (centre - half) / (1 + _Z**2 / n)), min(1.0, (centre + half) / (1 + _Z**2 / n))
 

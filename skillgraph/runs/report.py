@@ -16,7 +16,7 @@ _NAMED = 40  # skills that the plot of Δ can label
 def write_report(
     folder: Path, rates: Sequence[PassRate], deltas: Mapping[str, Delta], notes: Sequence[str]
 ) -> None:
-    """`rates` has the arms on the whole library first. A plot with nothing to show is left out, and says why."""
+    """`rates` has the arms on the whole library first. In place of an empty plot, it says why."""
     head, *rows = table(rates)
     lines = ["# Pass rates", "", *(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])]
     lines += ["", *(f"- {note}" for note in notes)]

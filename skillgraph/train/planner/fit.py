@@ -26,7 +26,7 @@ class Fitted:
 def fit(
     record: Record, examples: list[Example], random: np.random.Generator, losses: Losses = "both"
 ) -> Fitted:
-    """A network for each fold, trained on the others. Every task is thus held out once; the planner averages all."""
+    """A network for each fold, trained on the others, so that each task is held out once."""
     trainer, folds = Trainer(examples, random), random.permutation(len(examples)) % _FOLDS
     networks = []
     with bar("Training", _FOLDS) as advance:
@@ -37,7 +37,7 @@ def fit(
     benefits = [
         alone[fold](each.task, each.skills, each.views[0]) for fold, each in zip(folds, examples, strict=True)
     ]
-    # Only the alignment loss puts "no skill" at zero. With it, a skill that is expected to harm is never admitted.
+    # Only the alignment loss puts "no skill" at zero. With it, expected harm is never admitted.
     threshold, floor, worths = search(examples, benefits, -np.inf if losses == "pref" else 0.0)
     reach = 0.9 * float(np.quantile([example.views[0]["likeness"][0] for example in examples], 0.01))
     planner = TrainedPlanner(record, trainer.export(networks), threshold, floor, reach)
