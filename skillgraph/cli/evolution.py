@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from skillgraph.cli.common import Budget, Domain, Json, emit, open_graph
+from skillgraph.cli.common import Budget, Domain, Json, emit, open_graph, warn
 from skillgraph.cli.rollouts import Env, EnvTag, Fresh, Jobs, Ray, Rollouts, Timeout
 from skillgraph.errors import ConflictError, InputError, require_extra
 
@@ -82,6 +82,8 @@ def evolve(
             cost_weight=cost_weight,
             margin=margin,
         )
+    for problem in report.spend.problems:
+        warn(problem)
     emit(report.to_json(), as_json, report.__str__)
     if plot:
         report.plot(plot)

@@ -1,6 +1,5 @@
 """Run tasks under a state of the library, and compare two states on the same tasks and seeds."""
 
-import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,7 +26,7 @@ from skillgraph.runs.rollouts import Rollout, seed_for
 _NOISE_SAMPLE = 24
 _SEEDS_FROM = (0.04, 0.12)  # variances between seeds from which a second and a third seed are run
 _ERRATIC = 0.25
-_PLACEBO = "\n\nThat is all."
+_PLACEBOS = ("\n\nThat is all.", "\n\nThe notes end here.")  # the second for want of tasks
 _NEAR_RANK = 3
 _NEAREST = 20
 _ALL_NEAR = 60  # up to this many tasks, all are near
@@ -146,11 +145,14 @@ class Bench:
     def gauge_noise(self, state: State, cases: Sequence[Case], affordable: int) -> None:
         """Run some tasks again, on another seed and with a placebo. Noise calls for more seeds."""
         size = min(_NOISE_SAMPLE, self.options.rollouts // 12)
-        sample = cases[:: math.ceil(len(cases) / size)] if size else []
+        sample = [cases[i] for i in np.unique(np.linspace(0, len(cases) - 1, size).astype(int))]
+        placebos = _PLACEBOS[: 1 + (len(sample) < size)]
         pairs = [self._rollouts(state, case, 2) for case in sample]
-        ran = self._run([[one, two, replace(one, context=one.context + _PLACEBO)] for one, two in pairs])
-        spread = fmean([variance([a.reward, b.reward]) for a, b, _ in ran if a and b] or [0.0])
-        flips = [abs(a.reward - c.reward) for a, _, c in ran if a and c]
+        ran = self._run(
+            [[a, b, *(replace(a, context=a.context + more) for more in placebos)] for a, b in pairs]
+        )
+        spread = fmean([variance([a.reward, b.reward]) for a, b, *_ in ran if a and b] or [0.0])
+        flips = [abs(a.reward - other.reward) for a, _, *others in ran for other in others if a and other]
         seeds = max(1, min(1 + sum(spread >= each for each in _SEEDS_FROM), affordable))
         self.noise = Noise(seeds, spread, len(flips), sum(flips))
 

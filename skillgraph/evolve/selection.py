@@ -19,6 +19,7 @@ Status = Literal["open", "confirmed", "committed", "pending", "rejected", "defer
 
 # The chances with which luck may pass for a gain: in one edit, and in many small edits taken together.
 _ALONE, _TOGETHER = 0.035, 0.01
+_WARY = 2.5  # how much smaller those are where rewards look like coin flips
 _ONCE_PROVEN = 0.3
 _PROMISING = 0.25  # where rewards are noisy, the p-value on the writer's tasks from which a winner goes on
 _HARMFUL = 0.05  # the p-value of a loss at which even a true duplicate stays
@@ -152,7 +153,8 @@ class Selection:
                 tested[trial], trial.p = trial.confirmation, trial.confirmation.p
             else:
                 trial.end("deferred", _NO_ROLLOUTS)
-        alone = holm([comparison.p for comparison in tested.values()], _ALONE)
+        strictness = _WARY if self._bench.erratic and not proven else 1
+        alone = holm([strictness * comparison.p for comparison in tested.values()], _ALONE)
         families: dict[str, dict[Trial, Comparison]] = defaultdict(dict)
         for i, (trial, comparison) in enumerate(tested.items()):
             if i in alone:
@@ -166,7 +168,7 @@ class Selection:
                 _settle(
                     trial,
                     comparison,
-                    p <= _TOGETHER,
+                    strictness * p <= _TOGETHER,
                     f"as one of {len(family)} {trial.candidate.purpose} edits",
                 )
         proven = proven or any(trial.status == "confirmed" for trial in tested)
