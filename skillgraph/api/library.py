@@ -82,7 +82,7 @@ class Library:
         from skillgraph.store.importer import ImportOptions, import_folder
         from skillgraph.store.transfer import Take
 
-        indexed = FolderSource(self._workspace.settings, self._workspace.encoder, [folder])._cache.latest()
+        indexed = FolderSource(self._workspace.settings, self._workspace.encoder, [folder]).last()
         options = ImportOptions(source, prefix, Take(take, ids), dry_run, yes, message, author, indexed)
         return import_folder(self._repository(writing=True), folder, options)
 
