@@ -51,9 +51,11 @@ def match_units(snapshot: Snapshot, query: Query, rows: Ints) -> Matches:
     counts = np.bincount(whose * size + term, 1 + 2.0 * in_summary, skills * size).reshape(skills, size)
     use = counts / (counts + 3 * (0.05 + 0.95 * length[:, None]))
     unit = _bm25(span, term, query.weights, lengths / _UNIT)
-    section = _bm25(
-        heading[span], term, query.weights, np.bincount(heading, lengths, len(lengths)) / _SECTION
-    )
+    times = 1 + 2 * (
+        (heading[span] == span) & (span - firsts[whose] > POLICY)
+    )  # a heading's words count thrice
+    sizes = np.bincount(heading, lengths, len(lengths)) / _SECTION
+    section = _sections(query, np.repeat(heading[span], times), np.repeat(term, times), owner, sizes)
 
     # Pairs of terms that are neighbours in the task too. A pair is rare if few of these skills hold it.
     pair = term[:-1] * size + term[1:]
@@ -92,12 +94,24 @@ def _gather(snapshot: Snapshot, rows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     return np.concatenate(tokens), np.concatenate(ends) - np.concatenate(starts), heading, np.array(firsts)
 
 
-def _bm25(document: Ints, term: Ints, weights: Floats, length: Floats) -> Floats:
-    """Scores of documents from their occurrences of terms. `length` is relative to the usual one."""
-    pairs, count = np.unique((document << 20) | term, return_counts=True)
+def _saturated(document: Ints, term: Ints, length: Floats) -> tuple[Ints, Ints, Floats]:
+    """From occurrences: each document and term that meet, and BM25's share. `length` is against the usual one."""
+    pairs, count = np.unique((document.astype(np.int64) << 20) | term, return_counts=True)
     documents = pairs >> 20
-    saturated = count / (count + 1.2 * (0.4 + 0.6 * length[documents]))
-    return np.bincount(documents, saturated * weights[pairs & (2**20 - 1)], len(length)).astype(np.float64)
+    return documents, pairs & (2**20 - 1), count / (count + 1.2 * (0.4 + 0.6 * length[documents]))
+
+
+def _bm25(document: Ints, term: Ints, weights: Floats, length: Floats) -> Floats:
+    documents, terms, shares = _saturated(document, term, length)
+    return np.bincount(documents, shares * weights[terms], len(length)).astype(np.float64)
+
+
+def _sections(query: Query, section: Ints, term: Ints, owner: Ints, length: Floats) -> Floats:
+    """BM25 by section, where a word that is all over its skill counts less."""
+    sections, terms, shares = _saturated(section, term, length)
+    in_skill = owner[sections] * len(query.terms) + terms
+    weights = query.weights[terms] / np.sqrt(np.bincount(in_skill)[in_skill])
+    return np.bincount(sections, shares * weights, len(length)).astype(np.float64)
 
 
 def _said(idf: Floats, tokens: Ints, found: Ints, starts: Ints, lengths: Ints) -> Floats:

@@ -40,7 +40,7 @@ def weigh(candidates: Candidates, index: int, choice: SkillChoice, share: float)
     matches, tree = candidates.matches, candidates.snapshot.tree(choice.id)
     spans = slice(matches.firsts[index] + POLICY, matches.firsts[index + 1])
     unit, section = matches.unit[spans], matches.section[matches.heading[spans]]
-    relevance = 0.4 * unit / max(unit.max(), 1e-9) + 0.6 * section / max(section.max(), 1e-9)
+    relevance = 0.3 * unit / max(unit.max(), 1e-9) + 0.7 * section / max(section.max(), 1e-9)
     cuts = matches.tokens_at[spans.start : spans.stop + 1]
     tokens = matches.tokens[cuts[0] : cuts[-1]]
     return Admitted(

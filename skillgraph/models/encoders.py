@@ -1,11 +1,11 @@
 """Encoders turn texts into unit vectors. The default runs on ONNX Runtime and needs no torch."""
 
-import logging
+import copy
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -49,7 +49,7 @@ def load_encoder(settings: Settings) -> Encoder:
     """The encoder that the settings name. Its model is loaded on first use, once in a process."""
     folder = Path(settings.encoder).expanduser()
     if settings.encoder == DEFAULT_ENCODER:
-        return _onnx(DEFAULT_ENCODER, settings.folder("encoders") / "default")
+        return _onnx(DEFAULT_ENCODER, partial(_download_default, settings))
     if not (folder.is_absolute() or settings.encoder.startswith(".")):
         return _sentence_transformer(settings.encoder, settings.encoder)
     if not folder.is_dir():
@@ -57,12 +57,27 @@ def load_encoder(settings: Settings) -> Encoder:
     name = f"{folder.resolve().name}@{_fingerprint(folder)}"
     # modules.json may ask for pooling or layers that only sentence-transformers applies.
     if any((folder / file).exists() for file in _ONNX_FILES) and not (folder / "modules.json").exists():
-        return _onnx(name, folder)
+        return _onnx(name, lambda: folder)
     return _sentence_transformer(name, str(folder.resolve()))
 
 
+def _download_default(settings: Settings) -> Path:
+    """The default model's folder in the hub's cache. It is noted down, so later runs need not import the hub."""
+    files, note = ("tokenizer.json", _ONNX_FILES[0]), settings.folder("encoders") / "default"
+    if note.exists() and all(Path(note.read_text(), file).exists() for file in files):
+        return Path(note.read_text())
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    paths = [try_to_load_from_cache(DEFAULT_ENCODER, file) for file in files]
+    if not all(isinstance(path, str) for path in paths):
+        paths = [hf_hub_download(DEFAULT_ENCODER, file) for file in files]
+    folder = Path(str(paths[0])).parent
+    note.write_text(str(folder))
+    return folder
+
+
 def _fingerprint(folder: Path) -> str:
-    """Tells models apart wherever their folder lies, from the ends of its files."""
+    """Tells models apart wherever their folder lies, from samples of its files."""
     parts = []
     for path in sorted(folder.rglob("*")):
         if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts):
@@ -78,6 +93,7 @@ def _silence_libraries() -> None:
     """These are read when the libraries are first imported; their own switches come too late."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ.setdefault("HF_HUB_VERBOSITY", "critical")  # a failure is raised as well
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 
@@ -124,16 +140,16 @@ class OnnxEncoder(_LazyModel):
     a text's vector would depend on its neighbours. It also spares the padding.
     """
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, locate: Callable[[], Path]) -> None:
         super().__init__(name)
-        self._folder = folder
+        self._locate = locate
         self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "encoder")
 
     def _load(self) -> Any:
         import onnxruntime
         from tokenizers import Tokenizer
 
-        folder = self._download() if self.name == DEFAULT_ENCODER else self._folder
+        folder = self._locate()
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         tokenizer.no_padding()
         tokenizer.enable_truncation(_MAX_TOKENS)
@@ -143,23 +159,6 @@ class OnnxEncoder(_LazyModel):
         model = next(folder / file for file in _ONNX_FILES if (folder / file).exists())
         session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
         return tokenizer, session, [put.name for put in session.get_inputs()]
-
-    def _download(self) -> Path:
-        """The model's folder in the hub's cache. It is noted down, so later runs make no request."""
-        files = ("tokenizer.json", _ONNX_FILES[0])
-        noted = Path(self._folder.read_text()) if self._folder.exists() else self._folder
-        if all((noted / file).exists() for file in files):
-            return noted
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # a failure is raised as well
-        paths = [try_to_load_from_cache(self.name, file) for file in files]
-        if not all(isinstance(path, str) for path in paths):
-            paths = [hf_hub_download(self.name, file) for file in files]
-        folder = Path(str(paths[0])).parent
-        self._folder.parent.mkdir(parents=True, exist_ok=True)
-        self._folder.write_text(str(folder))
-        return folder
 
     @property
     def tokenizer(self) -> Any:
@@ -195,12 +194,13 @@ class SentenceTransformerEncoder(_LazyModel):
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()
-        logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
         return SentenceTransformer(self._source)
 
-    @property
+    @cached_property
     def tokenizer(self) -> Any:
-        return self._model.tokenizer.backend_tokenizer
+        tokenizer = copy.deepcopy(self._model.tokenizer.backend_tokenizer)
+        tokenizer.no_padding()
+        return tokenizer
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         if not texts:
@@ -214,5 +214,5 @@ _sentence_transformer = cache(SentenceTransformerEncoder)
 _ONNX_ENCODERS: dict[str, OnnxEncoder] = {}
 
 
-def _onnx(name: str, folder: Path) -> OnnxEncoder:
-    return _ONNX_ENCODERS.setdefault(name, OnnxEncoder(name, folder))
+def _onnx(name: str, locate: Callable[[], Path]) -> OnnxEncoder:
+    return _ONNX_ENCODERS.setdefault(name, OnnxEncoder(name, locate))

@@ -38,7 +38,9 @@ def test_the_graph_answers_a_task_file_as_the_folder_does(run_command, example_s
 
 
 def test_explain_says_why_each_part_was_taken_or_left(run_command, example_skills):
-    shown = run_command("context", TASK, "--skills", example_skills, "--budget", 900, "--explain").stdout
+    shown = run_command(
+        "context", "Undo my git rebase", "--skills", example_skills, "--budget", 900, "--explain"
+    ).stdout
 
     for line in (
         "Gate open",
