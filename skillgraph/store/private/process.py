@@ -67,10 +67,19 @@ def is_server(home: Home, pid: int) -> bool:
 
 
 def is_alive(pid: int) -> bool:
+    """A killed process is a zombie at once, but holds its ports and locks until its last thread ends."""
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.Error:
         return False
+
+
+def outlast(pid: int) -> None:
+    """If this process has just been killed, wait until it has gone."""
+    with suppress(psutil.Error, ValueError):
+        if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+            _gone(pid)
 
 
 def find(home: Home) -> int | None:
@@ -88,12 +97,18 @@ def end(pid: int) -> None:
         process = psutil.Process(pid)
         for signal in process.terminate, process.kill:
             signal()
-            deadline = time.monotonic() + STOP_SECONDS
-            while time.monotonic() < deadline:
-                if not is_alive(pid):
-                    return
-                time.sleep(0.05)
+            if _gone(pid):
+                return
         raise ServerError(f"The private Neo4j server (pid {pid}) does not stop. Check the disk it writes to.")
+
+
+def _gone(pid: int) -> bool:
+    deadline = time.monotonic() + STOP_SECONDS
+    while is_alive(pid):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
 
 
 def _mark(home: Home) -> str:

@@ -103,6 +103,8 @@ class PrivateServer:
         write_assets(self.assets)
         for _ in range(START_ATTEMPTS):
             record = self.home.record()
+            if record and record.pid:
+                process.outlast(record.pid)
             ports = free_ports(record.ports if record else None)
             write_private(self.home.path / "conf" / "neo4j.conf", neo4j_conf(self._release, ports))
             if not self.exists:
