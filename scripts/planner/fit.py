@@ -95,25 +95,22 @@ def fit_next(cases, planner):
     partners, needs = [], []
     for case, weight in zip(cases, weights([case.example for case in cases]), strict=True):
         logits, is_gold = planner.logits(case.candidates), case.is_gold
-        given, order = (
-            features.NextFeatures(case.candidates, logits, planner.lead["walk"]),
-            np.argsort(-logits).tolist(),
+        order, share = np.argsort(-logits).tolist(), weight / 5
+        if case.example.source != "joined":
+            # The other files label one skill a task, so they understate how often a second one helps.
+            boost = PARTNER_BOOST if case.example.source == "skillsbench" else 1
+            table = features.partner_features(case.candidates, logits, planner.lead["walk"])
+            partners.append((table[order[1:]], is_gold[order[1:]], np.full(len(order) - 1, share * boost)))
+        pieces, path = (
+            features.NeedFeatures(case.candidates, logits),
+            [order[0], *(i for i in order[1:] if is_gold[i])],
         )
-        path = [order[0], *(i for i in order[1:] if is_gold[i])]
-        for step in range(1, len(path) + 1):
-            taken, share = path[:step], weight / len(path) ** 0.5 / 5
-            if case.example.source != "joined":
-                # The other files label one skill a task, so they understate how often a second one helps.
-                boost = PARTNER_BOOST if case.example.source == "skillsbench" else 1
-                rest = np.setdiff1d(order, taken)
-                partners.append(
-                    (given.partners(taken)[rest], is_gold[rest], np.full(len(rest), share * boost))
-                )
-            if len(given.champions) > 1:
-                new = ~np.isin(given.champions, taken)
-                needs.append(
-                    (given.needs(taken)[new], is_gold[given.champions[new]], np.full(new.sum(), share))
-                )
+        for step in range(1, len(path) + 1) if len(pieces.champions) > 1 else ():
+            new = ~np.isin(pieces.champions, path[:step])
+            labels = is_gold[pieces.champions[new]]
+            needs.append(
+                (pieces.given(path[:step])[new], labels, np.full(len(labels), share / len(path) ** 0.5))
+            )
     return {
         name: logistic(names, *map(np.concatenate, zip(*rows, strict=True)))
         for name, names, rows in [("partner", features.PARTNER, partners), ("need", features.NEED, needs)]

@@ -23,6 +23,7 @@ class Block:
         self.needs = needs(skill.tree)
         self.kept: set[int] = set()
         self.sent: set[int] = set()  # chosen, and left out because the agent has them
+        self.size = 0  # characters paid for
         self.is_open = False
         tree = skill.tree
         self._budget = budget

@@ -25,33 +25,28 @@ def lead_features(candidates: Candidates) -> Floats:
     return table
 
 
-class NextFeatures:
-    """Whether a skill should join those already taken: as a partner on the whole task, or for a piece of it."""
+def partner_features(candidates: Candidates, logits: Floats, walk_weight: float) -> Floats:
+    """(candidates, PARTNER): whether a skill is wanted beside the leader, on the task as a whole."""
+    # The walk sets rivals apart, which is right for the first place and wrong for partners.
+    flat = logits - walk_weight * lead_features(candidates)[:, LEAD.index("walk")]
+    lateral, linked = candidates.lateral, np.zeros(len(logits))
+    onward = lateral[(lateral["source"] == logits.argmax()) & (lateral["kind"] != links.SIMILAR)]
+    linked[onward["target"]] = onward["weight"]
+    ones, length = np.ones(len(logits)), np.log1p(min(len(candidates.query.sequence), 100))
+    return np.array([ones, (flat - flat.max()) / 4, _softmax(logits), ones * length, linked]).T
 
-    def __init__(self, candidates: Candidates, logits: Floats, walk_weight: float) -> None:
+
+class NeedFeatures:
+    """Whether a piece of the task states a need that the skills already taken do not meet."""
+
+    def __init__(self, candidates: Candidates, logits: Floats) -> None:
         self._candidates = candidates
         self._behind = np.maximum(logits - logits.max(), -12.0)
-        # The walk sets rivals apart, which is right for the first place and wrong for partners.
-        flat = logits - walk_weight * lead_features(candidates)[:, LEAD.index("walk")]
-        length = np.log1p(min(len(candidates.query.sequence), 100))
-        self._partners = np.ones((len(logits), len(PARTNER)))
-        self._partners[:, 1:4] = np.array(
-            [(flat - flat.max()) / 4, _softmax(logits), np.full(len(flat), length)]
-        ).T
-        self._links = np.zeros((len(logits), len(logits)))
-        lateral = candidates.lateral[candidates.lateral["kind"] != links.SIMILAR]
-        self._links[lateral["source"], lateral["target"]] = lateral["weight"]
         self._fit = piece_fit(candidates.piece_dense, candidates.piece_bm25)
         self._fit += 0.4 * candidates.signals["description_said"][:, None]
         self.champions = self._fit.argmax(axis=0)  # for each piece, the best skill
 
-    def partners(self, taken: list[int]) -> Floats:
-        """(candidates, PARTNER)."""
-        table = self._partners.copy()
-        table[:, -1] = self._links[taken].max(axis=0)
-        return table
-
-    def needs(self, taken: list[int]) -> Floats:
+    def given(self, taken: list[int]) -> Floats:
         """(pieces, NEED), each row for that piece's champion."""
         candidates, best, pieces = self._candidates, self.champions, np.arange(len(self.champions))
         columns = [

@@ -20,7 +20,7 @@ from skillgraph.engine.planner import Plan
 from skillgraph.index.segment import Floats
 
 _MOST = 6
-_NEED_FROM = 0.15  # every piece has some best skill; under this chance it does not count
+_NEED_FROM = 0.2  # every piece has some best skill; under this chance it does not count
 
 
 def sigmoid(logits: Floats | float) -> Floats:
@@ -51,23 +51,27 @@ class GeneralPlanner:
             sum(weight * given[name] for name, weight in gate.items()) for gate in (self.talk, self.cover)
         ]
 
-    def _chances(self, inputs: features.NextFeatures, taken: list[int]) -> Floats:
-        chances = sigmoid(_apply(self.partner, features.PARTNER, inputs.partners(taken)))
-        if len(inputs.champions) > 1:
-            needs = sigmoid(_apply(self.need, features.NEED, inputs.needs(taken)))
-            np.maximum.at(chances, inputs.champions, needs * (needs >= _NEED_FROM))
+    def _chances(self, partners: Floats, needs: features.NeedFeatures, taken: list[int]) -> Floats:
+        chances = partners.copy()
+        if len(needs.champions) > 1:
+            needed = sigmoid(_apply(self.need, features.NEED, needs.given(taken)))
+            np.maximum.at(chances, needs.champions, needed * (needed >= _NEED_FROM))
         chances[taken] = 0
         return chances
 
     def plan(self, candidates: Candidates) -> Plan:
         logits = self.logits(candidates)
-        inputs = features.NextFeatures(candidates, logits, self.lead["walk"])
+        table = features.partner_features(candidates, logits, self.lead["walk"])
+        partners, needs = (
+            sigmoid(_apply(self.partner, features.PARTNER, table)),
+            features.NeedFeatures(candidates, logits),
+        )
         taken, steps = [int(logits.argmax())], [max(1 / np.exp(logits - logits.max()).sum(), self.threshold)]
-        scores = self._chances(inputs, taken)
+        scores = self._chances(partners, needs, taken)
         while scores.max() >= self.threshold and len(taken) < _MOST:
             taken.append(int(scores.argmax()))
             steps.append(scores.max())
-            scores = self._chances(inputs, taken)
+            scores = self._chances(partners, needs, taken)
         # The scores are also the order: a skill scores no less than those taken after it, or left.
         scores *= min(1.0, 0.999 * self.threshold / max(scores.max(), 1e-9))
         scores[taken] = np.maximum.accumulate(steps[::-1])[::-1] * 0.9999 + np.linspace(

@@ -7,6 +7,7 @@ much of them is code, which an agent can least make up.
 """
 
 import heapq
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ _BASE = 0.3  # the worth of a piece with none of the task's words, beside 1 more
 _CODE = 3.0  # how many times more a piece is worth again for being all code
 _INTRO, _SIGNPOST = 2.0, 0.2
 _SHARE_POWER = 0.75
+_LEADER_SHARE = 0.35  # of the budget, which the first skill has before others compete for the rest
+_DOUBTFUL_SHARE, _DOUBTFUL_LEAST = 0.25, 1_200  # the most that a skill which is not likely may take
 _OVERHEAD = 120  # characters reckoned for a piece's heading
 _REPEAT = 0.1  # what a term still adds when it was shown before; a rare term adds about 8 the first time
 
@@ -32,14 +35,17 @@ class _Packer:
     def __init__(self, blocks: Sequence[Block], budget: int) -> None:
         self._blocks = blocks
         self._room = budget + len(SEPARATOR) + 1  # the last block has no separator, nor a final line break
+        self._doubtful = max(budget * _DOUBTFUL_SHARE, _DOUBTFUL_LEAST)
         self._covered: set[int] = set()
 
     def take(self, block: Block, positions: Iterable[int]) -> bool:
         needed = block.closure(positions)
         cost = block.cost(needed)
-        if cost > self._room:
+        is_capped = block is not self._blocks[0] and not block.skill.choice.is_likely
+        if cost > min(self._room, self._doubtful - block.size if is_capped else math.inf):
             return False
         self._room -= cost
+        block.size += cost
         for position in block.keep(needed):
             self._covered |= block.skill.terms(position, position + 1)
         return True
@@ -94,10 +100,13 @@ class _Packer:
         ):
             self.take(block, [])
 
-    def fill(self, heap: list[_Piece]) -> None:
-        """Lazy greedy: gains only fall, so a piece that still leads after a fresh look is the best."""
+    def fill(self, heap: list[_Piece], most: float = math.inf) -> None:
+        """Lazy greedy: gains only fall, so a piece that still leads after a fresh look is the best.
+
+        It stops early, with the rest in `heap`, once the first block has `most` characters.
+        """
         heapq.heapify(heap)
-        while heap:
+        while heap and self._blocks[0].size < most:
             _, i, (start, stop), worth = heapq.heappop(heap)
             block = self._blocks[i]
             divisible = stop > start + 1 and block.is_large(start)
@@ -130,14 +139,16 @@ class _Packer:
 
 def pack(blocks: Sequence[Block], budget: int) -> None:
     """Fill each block's `kept`. The blocks are best first."""
-    packer, waiting = _Packer(blocks, budget), []
+    packer = _Packer(blocks, budget)
+    waiting = [packer.pieces(i) for i in range(len(blocks))]
     for i, block in enumerate(blocks):
-        pieces = packer.pieces(i)
         # A likely skill gets one piece before any gets a second, so that each need is served.
         if i == 0 or block.skill.choice.is_likely:
-            packer.open(i, pieces)
-        waiting += pieces + packer.intro(i)
-    packer.fill(waiting)
+            packer.open(i, waiting[i])
+        waiting[i] += packer.intro(i)
+    if blocks:
+        packer.fill(waiting[0], most=budget * _LEADER_SHARE)
+        packer.fill([piece for pieces in waiting for piece in pieces])
 
 
 def pack_in_order(blocks: Sequence[Block], budget: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from skillgraph.graph.registry import Action
 
 Tier = Literal["compatible", "partial", "mismatched"]
-LIKELY = 0.3
+LIKELY = 0.5
 
 
 @dataclass(frozen=True)

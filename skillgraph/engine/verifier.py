@@ -10,8 +10,8 @@ Routing = dict[int, Verdict]  # by position, for the visited units of one skill
 
 # Characters up to which a subtree is judged as one, unless it has subsections to judge.
 _WHOLE, _WHOLE_WITH_SUBSECTIONS = 1_200, 500
-# The relevance that a section needs: in a likely skill, in a doubtful one, and in a file beside SKILL.md.
-_NEEDED, _NEEDED_DOUBTFUL, _NEEDED_BESIDE = 0.06, 0.2, 0.5
+# The relevance that a section needs, in SKILL.md and in a file beside it.
+_NEEDED, _NEEDED_BESIDE = 0.06, 0.5
 
 
 def route(
@@ -82,9 +82,7 @@ def _visit(skill: Admitted, position: int, budget: int) -> Visit:
     stop = tree.subtree(position).stop
     unit, most = tree.units[position], max(skill.relevance[position:stop])
     size = skill.sizes[stop] - skill.sizes[position]
-    needed = _NEEDED if skill.choice.is_likely or skill.share > 0.5 else _NEEDED_DOUBTFUL
-    if unit.file != tree.units[0].file:
-        needed = _NEEDED_BESIDE
+    needed = _NEEDED if unit.file == tree.units[0].file else _NEEDED_BESIDE
     has_subsections = size > _WHOLE_WITH_SUBSECTIONS and any(
         tree.units[child].kind == "section" for child in tree.below[position]
     )
