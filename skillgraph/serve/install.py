@@ -12,7 +12,8 @@ from skillgraph.formats.live import count_skills
 from skillgraph.formats.scope import Root, Scope
 from skillgraph.home import find_home
 from skillgraph.serve.clients import CLIENTS
-from skillgraph.serve.clients.client import Client, table
+from skillgraph.serve.clients.client import Client
+from skillgraph.serve.clients.values import table
 from skillgraph.serve.hook.channel import stop_residents
 from skillgraph.serve.hook.options import HookOptions
 from skillgraph.serve.settings_file import SettingsFile

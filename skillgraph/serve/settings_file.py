@@ -12,7 +12,8 @@ from typing import Any
 from skillgraph.errors import InputError
 from skillgraph.graph.skill import digest
 from skillgraph.serve import jsonc
-from skillgraph.serve.clients.client import Client, read_settings, table
+from skillgraph.serve.clients.client import Client
+from skillgraph.serve.clients.values import read_settings, table
 from skillgraph.serve.hook.channel import private_folder
 
 _FORMAT = 1

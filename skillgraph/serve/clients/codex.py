@@ -6,17 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from skillgraph.formats.scope import Root, Scope
-from skillgraph.serve.clients.client import (
-    Client,
-    cached_plugin,
-    existing,
-    items,
-    literal,
-    read_settings,
-    strings,
-    table,
-    up_to,
-)
+from skillgraph.serve.clients.client import Client
+from skillgraph.serve.clients.places import cached_plugin, existing, literal, up_to
+from skillgraph.serve.clients.values import items, read_settings, strings, table
 
 
 def _home() -> Path:

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from skillgraph.formats.scope import Scope
-from skillgraph.serve.clients.client import Client, existing, literal, read_settings, strings, table
+from skillgraph.serve.clients.client import Client
+from skillgraph.serve.clients.places import existing, literal
+from skillgraph.serve.clients.values import read_settings, strings, table
 
 _SYSTEM = Path(
     {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}.get(
