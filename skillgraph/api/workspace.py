@@ -80,7 +80,9 @@ class Workspace:
         return load_roles(self.settings)
 
     def engine(self, max_age: float = 0.0) -> Engine:
-        """The engine on the current snapshot, which was checked against its source `max_age` seconds ago at most."""
+        """The engine on the current snapshot, which was checked against its source `max_age` seconds ago at
+        most.
+        """
         if self._engine and time.monotonic() - self._checked < max_age:
             return self._engine
         with self._refreshing:

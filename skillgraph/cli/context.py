@@ -70,6 +70,4 @@ def list_skills(skills: Skills = None, at: At = None, as_json: Json = False) -> 
         for path, message in listing.problems:
             warn(f"{path}: {message}")
         if not listing.skills:
-            warn(
-                "There are no skills. Each is a folder with a SKILL.md in it; `skillgraph import DIR` stores them."
-            )
+            warn("There are no skills. Each is a folder with a SKILL.md, and `import DIR` stores them.")

@@ -78,7 +78,5 @@ def main() -> None:
         warn(str(error))
         sys.exit(1)
     except OSError as error:
-        warn(
-            f"{error.filename or 'The system'}: {error.strerror or error}. Mend that, and run the command again."
-        )
+        warn(f"{error.filename or 'The system'}: {error.strerror or error}. Mend that, and try again.")
         sys.exit(1)

@@ -90,5 +90,8 @@ class Block:
         return new
 
     def is_large(self, position: int) -> bool:
-        """Whether a subtree that does not fit is worth having in part. A scrap of a short one only misleads."""
+        """Whether a subtree that does not fit is worth having in part.
+
+        A scrap of a short one only misleads.
+        """
         return self.skill.size(position) > min(self._budget / 2, 2_500)

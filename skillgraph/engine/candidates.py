@@ -43,7 +43,10 @@ class Candidates:
 def find_candidates(
     snapshot: Snapshot, edges: SkillEdges, query: Query, options: Options, also: Sequence[str] = ()
 ) -> Candidates:
-    """The snapshot must hold a selectable skill. `also` names skills to consider whatever their seed score."""
+    """The snapshot must hold a selectable skill.
+
+    `also` names skills to consider whatever their seed score.
+    """
     seeds = Seeds(snapshot, query)
     named = [row for id in also if (row := snapshot.rows.get(id)) is not None and snapshot.selectable[row]]
     rows = _shortlist(seeds, edges, options, named)

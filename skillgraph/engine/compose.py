@@ -60,7 +60,10 @@ class Composer:
         )
 
     def _rewrite(self, blocks: list[Block]) -> list[Block]:
-        """Rewrite units of packed blocks, and pack again. A required one is never rewritten, even within another."""
+        """Rewrite units of packed blocks, and pack again.
+
+        A required one is never rewritten, even within another.
+        """
         wanted = [
             (i, position)
             for i, block in enumerate(blocks)
@@ -100,7 +103,8 @@ class Composer:
             if len(self._text(blocks)) > self.budget:
                 block.layout = original
                 self.request.fallbacks.append(
-                    f"renderer: the description of {block.skill.tree.id} did not fit the budget. Used the local default."
+                    f"renderer: the description of {block.skill.tree.id} did not fit the budget. "
+                    "Used the local default."
                 )
 
     def _pack(self, blocks: list[Block]) -> list[Block]:

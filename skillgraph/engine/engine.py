@@ -25,11 +25,14 @@ from skillgraph.index.terms import terms
 from skillgraph.models.encoders import Encoder
 
 DEFAULT_DOMAIN = "default"
-_LEAST_WEIGHT = 0.05  # in the sharing of the budget, for a skill that came in by a rule or as a prerequisite
+_LEAST_WEIGHT = 0.05  # in the sharing of the budget, for a skill let in by a rule or as a prerequisite
 
 
 class Engine:
-    """Builds contexts from one snapshot. Safe across threads. A `planner`, if given, is used for every task."""
+    """Builds contexts from one snapshot.
+
+    Safe across threads. A `planner`, if given, is used for every task.
+    """
 
     def __init__(
         self,
@@ -138,5 +141,5 @@ class Engine:
         return replace(
             context,
             candidates=tuple(choice for _, choice in choices),
-            gate=f"{state}: the confidence that a skill applies is {plan.chance:.2f}, and the floor is {plan.floor:.2f}",
+            gate=f"{state}: confidence {plan.chance:.2f}, against a floor of {plan.floor:.2f}",
         )

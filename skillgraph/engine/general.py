@@ -28,7 +28,7 @@ def sigmoid(logits: Floats | float) -> Floats:
 
 
 def _apply(model: dict[str, float], names: tuple[str, ...], table: Floats) -> Floats:
-    return table @ np.array([model[name] for name in names])
+    return np.asarray(table @ np.array([model[name] for name in names]))
 
 
 @dataclass(frozen=True)

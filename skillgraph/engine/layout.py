@@ -94,7 +94,10 @@ class Layout:
         return f"\n\n[An excerpt.{listed} All of it: {self._source(self.tree.units[0].file, self.tree.id)}]"
 
     def render(self, kept: Collection[int], room: int = 200) -> str:
-        """The block for the positions in `kept`. The titles of what is left out take `room` characters at most."""
+        """The block for the positions in `kept`.
+
+        The titles of what is left out take `room` characters at most.
+        """
         parts, expected = [self.header], 0
         for position in sorted(kept):
             if position > expected:

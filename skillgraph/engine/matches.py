@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skillgraph.engine.query import Query
-from skillgraph.index.segment import Floats, Ints
+from skillgraph.index.segment import Floats, Ints, runs
 from skillgraph.index.snapshot import Snapshot
 
 NAME, DESCRIPTION, POLICY = range(3)  # a skill's first spans; the unit at position p is span POLICY + p
@@ -95,7 +95,10 @@ def _gather(snapshot: Snapshot, rows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
 
 
 def _saturated(document: Ints, term: Ints, length: Floats) -> tuple[Ints, Ints, Floats]:
-    """From occurrences: each document and term that meet, and BM25's share. `length` is against the usual one."""
+    """From occurrences: each document and term that meet, and BM25's share.
+
+    `length` is against the usual one.
+    """
     pairs, count = np.unique((document.astype(np.int64) << 20) | term, return_counts=True)
     documents = pairs >> 20
     return documents, pairs & (2**20 - 1), count / (count + 1.2 * (0.4 + 0.6 * length[documents]))
@@ -117,7 +120,7 @@ def _sections(query: Query, section: Ints, term: Ints, owner: Ints, length: Floa
 def _said(idf: Floats, tokens: Ints, found: Ints, starts: Ints, lengths: Ints) -> Floats:
     """For each run of tokens, the share of it that the task says too, by rarity."""
     run = np.repeat(np.arange(len(starts)), lengths)
-    inside = np.arange(len(run)) + (starts - np.cumsum(lengths) + lengths)[run]
+    inside = runs(starts, lengths)
     weights = idf[tokens[inside]]
     said = np.bincount(run, weights * (found[inside] > 0), len(starts))
     return said / np.maximum(np.bincount(run, weights, len(starts)), 1e-9)

@@ -8,25 +8,30 @@ from itertools import groupby
 from skillgraph.graph.units import Tree
 
 _WARNING = re.compile(
-    r"^[ \t>*_\-\d.)\[!<:]{0,12}(?:[⚠❗🚨⛔🛑]|(?:warning|caution|danger|important|critical|never|do not|don't)\b)",
+    r"^[ \t>*_\-\d.)\[!<:]{0,12}(?:[⚠❗🚨⛔🛑]"
+    r"|(?:warning|caution|danger|important|critical|never|do not|don't)\b)",
     re.MULTILINE,
 )
 _WARNING_PHRASES = ("**warning", "**caution", "**danger", "cannot be undone", "irreversibl")
 _SET_UP = re.compile(
-    r"[\s>*_\-\d.)]*(?:before (?:you|running|starting)|first,|prerequisite|back up|make sure|install|set ?up)\b"
+    r"[\s>*_\-\d.)]*(?:before (?:you|running|starting)|first,|prerequisite|back up"
+    r"|make sure|install|set ?up)\b"
 )
 _SET_UP_CODE = re.compile(r"^[ \t$]*(?:\w+ install |export \w+=|source \S+activate)", re.MULTILINE)
 _SET_UP_TITLE = re.compile(
     r"\W*(?:step \w+\W+|\d+\W+)?(?:\w+ (?:and |& )?)?"
-    r"(?:pre-?requisites?|set[ -]?up|install(?:ation)?|requirements|before you \w+)(?: (?:and|&) \w+| first)?\W*"
+    r"(?:pre-?requisites?|set[ -]?up|install(?:ation)?|requirements|before you \w+)"
+    r"(?: (?:and|&) \w+| first)?\W*"
 )
 _SAFETY_TITLE = re.compile(
     r"^\W*(?:safety|warnings?|cautions?|danger|mandatory|guardrails|non-negotiables?)\b"
 )
 # These tell how a skill is found, not how the work is done.
 _SIGNPOST_TITLE = re.compile(
-    r"\W*(?:(?:table of )?contents|when to (?:use|activate|apply|invoke)\b.*|use (?:this )?(?:skill )?when|triggers?"
-    r"|references|(?:additional |external )?resources|further reading|see also|related skills|licen[cs]e|changelog)\W*"
+    r"\W*(?:(?:table of )?contents|when to (?:use|activate|apply|invoke)\b.*"
+    r"|use (?:this )?(?:skill )?when|triggers?"
+    r"|references|(?:additional |external )?resources|further reading"
+    r"|see also|related skills|licen[cs]e|changelog)\W*"
 )
 _FENCE = re.compile(r"^[ \t>]*(?:[-*] |\d+\. )?```[^`\n]*$", re.MULTILINE)
 _SHORT = 400  # characters up to which a section's opening paragraph, or a command, counts as set-up
@@ -36,7 +41,8 @@ _HEADINGS = ("section", "file", "script")
 @dataclass(frozen=True)
 class Needs:
     """`local` gives, by position, the other units that must be shown with it, and `steps` the run of steps
-    that a step is one of. The `set_up` sections go with any step or code, and the `safety` units with anything.
+    that a step is one of. The `set_up` sections go with any step or code, and the `safety` units with
+    anything.
     """
 
     local: list[tuple[int, ...]]

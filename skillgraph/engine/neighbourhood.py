@@ -15,7 +15,7 @@ from skillgraph.engine.query import Query
 from skillgraph.engine.seeds import best
 from skillgraph.engine.walk import walk
 from skillgraph.index import links
-from skillgraph.index.segment import EDGE, Floats, Ints
+from skillgraph.index.segment import EDGE, Floats, Ints, runs
 from skillgraph.index.snapshot import Snapshot
 
 _RESTART = 0.5
@@ -59,14 +59,14 @@ class SkillEdges:
     def leaving(self, rows: Ints) -> NDArray[np.void]:
         """The EDGE records that leave these rows."""
         starts, counts = self._at[rows], self._at[rows + 1] - self._at[rows]
-        return self._edges[np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts)]
+        return self._edges.take(runs(starts, counts))
 
     def among(self, rows: Ints) -> NDArray[np.void]:
         """The edges between these rows, with each end given as its place in `rows`."""
         place = np.full(len(self.degrees), -1, np.int32)
         place[rows] = np.arange(len(rows))
         edges = self.leaving(rows)
-        edges = edges[place[edges["target"]] >= 0]
+        edges = np.compress(place[edges["target"]] >= 0, edges)
         edges["source"], edges["target"] = place[edges["source"]], place[edges["target"]]
         return edges
 
@@ -120,4 +120,4 @@ def spread(
     hubs = np.concatenate(
         [0.1 + breadth / breadth.max() + _LATERAL_DEGREE * degrees, np.ones(len(lesser) + 1)]
     )
-    return walk(graph, start, _RESTART, correction, hubs, tolerance=1e-2)[:skills] / prior
+    return np.asarray(walk(graph, start, _RESTART, correction, hubs, tolerance=1e-2)[:skills] / prior)

@@ -75,7 +75,10 @@ class _Packer:
         return [self._piece(i, 0, 1), *parts] if below and position == 0 else parts
 
     def open(self, i: int, pieces: list[_Piece]) -> None:
-        """Give a skill its most relevant piece that fits. Failing that, its description and where to read it."""
+        """Give a skill its most relevant piece that fits.
+
+        Failing that, its description and where to read it.
+        """
         block = self._blocks[i]
 
         def relevance(piece: _Piece) -> float:

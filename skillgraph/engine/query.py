@@ -40,7 +40,7 @@ class Query:
 
     @cached_property
     def weights(self) -> Floats:
-        return (1 + np.log(self.counts)) * self.idf
+        return np.asarray((1 + np.log(self.counts)) * self.idf)
 
     @cached_property
     def opening(self) -> Floats:

@@ -42,9 +42,9 @@ class UnitChoice:
 class Context:
     """`text` is what the agent reads, and is empty if the task needs no skill.
 
-    `skills` are those in the text, and `candidates` the best ten and any other that was admitted. `units` is the
-    verifier's path. `shown` maps the id of every unit whose own text is in `text` to that text's digest.
-    `spent` counts calls and tokens of language models, and the characters sent to a rewriter.
+    `skills` are those in the text, and `candidates` the best ten and any other that was admitted. `units`
+    is the verifier's path. `shown` maps the id of every unit whose own text is in `text` to that text's
+    digest. `spent` counts calls and tokens of language models, and the characters sent to a rewriter.
     """
 
     text: str = ""
@@ -67,7 +67,7 @@ class Context:
         skills = [
             {"id": skill.id, "score": round(skill.score, 4), "tier": skill.tier} for skill in self.skills
         ]
-        value = {
+        value: dict[str, Any] = {
             "id": self.id,
             "version": self.version,
             "text": self.text,

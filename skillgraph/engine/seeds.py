@@ -73,7 +73,7 @@ def _fuse(signals: dict[str, Floats]) -> Floats:
 
 def piece_fit(dense: Floats, bm25: Floats) -> Floats:
     """(skills, pieces): how well each skill suits each piece of the task, read alone."""
-    return dense + bm25 * (0.5 / np.maximum(bm25.max(axis=0), 3.0))
+    return np.asarray(dense + bm25 * (0.5 / np.maximum(bm25.max(axis=0), 3.0)))
 
 
 def best(scores: Floats, count: int) -> Ints:

@@ -34,4 +34,4 @@ def walk(
     for _ in range(int(np.ceil(np.log(tolerance) / np.log1p(-restart))) if restart < 1 else 0):
         wave = steps @ wave
         scores = scores + wave
-    return scores / scores.sum()
+    return np.asarray(scores / scores.sum())

@@ -38,7 +38,10 @@ def build_segment(
     base: Segment | None = None,
     dead: frozenset[int] = frozenset(),
 ) -> Segment:
-    """Trees are read once and not kept. With a `base`, the result is an overlay that hides its `dead` rows."""
+    """Trees are read once and not kept.
+
+    With a `base`, the result is an overlay that hides its `dead` rows.
+    """
     first = len(base) if base else 0
     numbering = _Numbering()
     labels: list[tuple[str, str]] = []

@@ -133,7 +133,7 @@ class UnitEmbedder:
         """One row for each of the tree's units; the first is `policy`."""
         texts = [f"{tree.units[unit.under].title} {unit.text[:_UNIT_CHARS]}" for unit in tree.units[1:]]
         encodings = self._encoder.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        rows = [[], *(encoding.ids for encoding in encodings)]
+        rows: list[list[int]] = [[], *(encoding.ids for encoding in encodings)]
         counts = csr_array(
             (
                 np.ones(sum(map(len, rows)), np.float32),

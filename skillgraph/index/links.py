@@ -41,13 +41,15 @@ _HYPHENATED = re.compile(r"(?<![\w-])\w++(?:-\w++)++")
 _AS_A_SKILL = re.compile(r"(?<![\w-])([\w-]++)(?:/skill\.md|[`*\"']++ skill\b)|skills?[: ]+[`*\"']++([\w-]+)")
 _QUOTED = re.compile(r"`(\w++)`|\bthe (\w++) skill\b")
 _PREREQUISITE = re.compile(
-    r"prerequisite|required (?:background|sub-skill|skill)|depends on|(?:read|load|run|use) [^.\n]{1,80} first\b"
+    r"prerequisite|required (?:background|sub-skill|skill)|depends on"
+    r"|(?:read|load|run|use) [^.\n]{1,80} first\b"
 )
 _FENCE = re.compile(
     r"^[ \t]*(?:```|~~~)(\w*)[^\n]*\n(.*?)(?:^[ \t]*(?:```|~~~)|\Z)", re.MULTILINE | re.DOTALL
 )
 _IMPORT = re.compile(
-    r"""^[ \t]*(?:from|import) +(\w+)(?=[.,]| import| as |\s*$)|(?:from +|require\(|library\()["']?([@\w][\w/-]+)["')]""",
+    r"""^[ \t]*(?:from|import) +(\w+)(?=[.,]| import| as |\s*$)"""
+    r"""|(?:from +|require\(|library\()["']?([@\w][\w/-]+)["')]""",
     re.MULTILINE,
 )
 _COMMAND = re.compile(r"^[ \t]*(?:\$ )?(?:sudo |npx |uvx )?([a-z][\w-]+) ", re.MULTILINE)
@@ -77,7 +79,10 @@ def mentions(tree: Tree, row: int) -> Iterator[tuple[int, int, int, int]]:
 
 
 def _names(text: str, heading: str) -> Iterator[tuple[str, int]]:
-    """Whatever may be another skill's name. A plain word is one only where it is quoted as a need, or as a skill."""
+    """Whatever may be another skill's name.
+
+    A plain word is one only where it is quoted as a need, or as a skill.
+    """
     says_skill = "skill" in text
     as_skill = {a or b for a, b in _AS_A_SKILL.findall(text)} if says_skill else set()
     others = [word for chunk in text.split() if "-" in chunk for word in _HYPHENATED.findall(chunk)]
@@ -143,7 +148,10 @@ def _named_edges(named: NDArray[np.void], ids: list[str]) -> Iterator[_Edge]:
 
 
 def _references(group: list[tuple[int, int, int]], ids: list[str]) -> Iterator[_Edge]:
-    """A name means the skill in the same folder. Said as a skill's, it may also mean a unique one elsewhere."""
+    """A name means the skill in the same folder.
+
+    Said as a skill's, it may also mean a unique one elsewhere.
+    """
     called = {os.path.dirname(ids[row]): row for kind, row, _ in group if kind == _CALLED}
     for kind, row, at in group:
         target = called.get(os.path.dirname(ids[row]))

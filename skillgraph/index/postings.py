@@ -18,7 +18,10 @@ _CHUNK = 500  # skills counted at once, to bound memory
 def postings(
     tokens: Ints, tokens_at: Ints, spans_at: Ints, terms: int, base: Segment | None
 ) -> dict[str, Any]:
-    """The Segment fields that hold postings. A skill's body is all its spans, and its summary the first two."""
+    """The Segment fields that hold postings.
+
+    A skill's body is all its spans, and its summary the first two.
+    """
     starts, skills = spans_at[:-1], len(spans_at) - 1
     body = _count(tokens, tokens_at[starts], tokens_at[spans_at[1:]], terms)
     summary = _count(tokens, tokens_at[starts], tokens_at[starts + 2], terms)

@@ -14,8 +14,9 @@ from scipy.sparse import csr_array
 
 from skillgraph.graph.units import Layer, Tree, Unit
 
-Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.floating[Any]]
+# These name the intent; numpy's own annotations lose the element type too easily to check it.
+Ints = NDArray[Any]
+Floats = NDArray[Any]
 
 _LAYERS = tuple(Layer)
 MENTION = np.dtype([("key", "u8"), ("kind", "u1"), ("row", "i4"), ("position", "i4")])
@@ -106,8 +107,8 @@ class Segment:
     def tree(self, local: int) -> Tree:
         stored = from_json(zlib.decompress(self.trees[self.trees_at[local] : self.trees_at[local + 1]].data))
         units = tuple(Unit(id, _LAYERS[layer], *rest) for id, layer, *rest in stored.pop("units"))
-        lists = {name: tuple(stored.pop(name)) for name in ("requires", "files", "warnings")}
-        return Tree(**stored, **lists, units=units)
+        stored |= {name: tuple(stored[name]) for name in ("requires", "files", "warnings")}
+        return Tree(**stored, units=units)
 
 
 def dump_tree(tree: Tree) -> bytes:
@@ -120,6 +121,11 @@ def find(sorted_keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:
         return np.full(len(wanted), -1)
     places = np.minimum(np.searchsorted(sorted_keys, wanted), len(sorted_keys) - 1)
     return np.where(sorted_keys[places] == wanted, places, -1)
+
+
+def runs(starts: Ints, lengths: Ints) -> Ints:
+    """The positions start, start + 1, … of each run, end to end."""
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths))
 
 
 def rarity(frequency: Ints, skills: int) -> Floats:

@@ -27,7 +27,10 @@ _OVERLAY_MOST = 300
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """`dead` holds the rows of the base that were changed or removed. `key` and `notes` are the source's own."""
+    """`dead` holds the rows of the base that were changed or removed.
+
+    `key` and `notes` are the source's own.
+    """
 
     segments: tuple[Segment, ...]
     dead: frozenset[int] = frozenset()
@@ -163,7 +166,10 @@ class Snapshot:
         return summaries / (self.frequency[terms] + 3)
 
     def match(self, score: str, terms: Ints, weights: Floats) -> Floats:
-        """By row, Σ weights · postings[score][terms]. `weights` may have a column for each of several queries."""
+        """By row, Σ weights · postings[score][terms].
+
+        `weights` may have a column for each of several queries.
+        """
         parts = []
         for segment in self.segments:
             postings = segment.postings[score]
@@ -176,7 +182,9 @@ class Snapshot:
         return np.concatenate([segment.vectors @ queries.T for segment in self.segments if len(segment)])
 
     def rough_similarity(self, queries: Vectors) -> Floats | None:
-        """(queries, rows) cosines from the sketches, calibrated; None if the library is too small to have them."""
+        """(queries, rows) cosines from the sketches, calibrated; None if the library is too small to have
+        them.
+        """
         basis = self.segments[0].basis
         if not basis.size:
             return None

@@ -62,7 +62,10 @@ def load_encoder(settings: Settings) -> Encoder:
 
 
 def _download_default(settings: Settings) -> Path:
-    """The default model's folder in the hub's cache. It is noted down, so later runs need not import the hub."""
+    """The default model's folder in the hub's cache.
+
+    It is noted down, so later runs need not import the hub.
+    """
     files, note = ("tokenizer.json", _ONNX_FILES[0]), settings.folder("encoders") / "default"
     if note.exists() and all(Path(note.read_text(), file).exists() for file in files):
         return Path(note.read_text())

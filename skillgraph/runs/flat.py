@@ -43,7 +43,7 @@ class FlatBaselines:
 
     def _scores(self, task: str, method: Method) -> Floats:
         if method == "dense":
-            return self._snapshot.similarity(self._encoder.encode([task]))[self._rows, 0]
+            return self._snapshot.similarity(self._encoder.encode([task]))[:, 0].take(self._rows)
         scores = np.zeros(len(self._ids))
         if method == "bm25":
             words = _tokenize([task], False)[0]

@@ -55,7 +55,9 @@ def term_recall(terms: Sequence[str], text: str) -> float:
 
 
 def hide_gold(snapshot: Snapshot, gold: Iterable[str]) -> Snapshot:
-    """The library without these skills and their near-copies: those with the same name, or a very close vector."""
+    """The library without these skills and their near-copies: those with the same name, or a very close
+    vector.
+    """
     held = [id for id in gold if id in snapshot]
     if not held:
         return snapshot

@@ -113,10 +113,11 @@ def test_a_model_that_cannot_be_downloaded_gets_one_line(run_command, example_sk
 
 
 def test_a_context_from_a_folder_imports_nothing_heavy(example_skills):
-    code = (
-        f"import sys, os, skillgraph; skillgraph.SkillGraph.from_folder({str(example_skills)!r}).context('x y');"
-        "print({'torch', 'neo4j', 'networkx', 'fastapi'} & sys.modules.keys(), os.environ['ORT_DISABLE_TELEMETRY'])"
-    )
+    code = f"""
+import os, sys, skillgraph
+skillgraph.SkillGraph.from_folder({str(example_skills)!r}).context("x y")
+print({{"torch", "neo4j", "networkx", "fastapi"}} & sys.modules.keys(), os.environ["ORT_DISABLE_TELEMETRY"])
+"""
     unset = ["env", "-u", "ORT_DISABLE_TELEMETRY"]
 
     assert subprocess.check_output([*unset, sys.executable, "-c", code], text=True) == "set() 1\n"
