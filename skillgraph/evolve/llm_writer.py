@@ -195,12 +195,14 @@ class ModelWriter:
         except CapError:
             raise
         except ModelError as error:
-            self._silences = 0 if str(error).startswith("the reply") else self._silences + 1
+            replied = str(error).startswith("the reply")
+            self._silences = 0 if replied else self._silences + 1
             if self._silences >= _SILENCES:
-                raise ModelError(
-                    f"The writer's model failed: {error}. Mend that, or give --writer local."
-                ) from error
-            return [replace(blank, flaw=f"malformed {kind.__name__}: {error}")]
+                remedy = "Mend that, or give --writer local."
+                raise ModelError(f"The writer's model failed: {error}. {remedy}") from error
+            if not replied:
+                self._tell(f"the writer's model gave no reply: {error}")
+            return [replace(blank, flaw=f"{'malformed' if replied else 'no'} {kind.__name__}: {error}")]
         self._silences, blank = 0, replace(blank, note=reply.model_dump_json())
         try:
             edits = () if reply.op == "none" else (read(reply),)
