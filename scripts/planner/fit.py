@@ -189,7 +189,7 @@ def gather(data, engine, library_encoder, options):
 
 
 def cross_validate(cases, planners, engine, options):
-    """For each library, kind and source, the means over contexts made by planners that did not see their fold."""
+    """Print the means by library, kind and source. Each context's planner did not see its fold."""
     rows, engines = {}, {}
     for case in cases:
         (fold,), example, snapshot = case.example.folds, case.example, case.candidates.snapshot

@@ -1,4 +1,5 @@
-"""Time a context through every interface, at several sizes of library, each beside a baseline of the same run.
+"""Time a context through every interface, at several sizes of library, each beside a baseline of the same
+run.
 
     python scripts/speed/run.py DATA LIBRARY [--size N ...]
 

@@ -63,7 +63,7 @@ class _Admission:
 def admit(
     candidates: Candidates, plan: Plan, is_open: bool, rules: Mapping[str, VerifierRule], options: Options
 ) -> list[tuple[int, SkillChoice]]:
-    """The best ten candidates and every admitted one, best first, each with its place among the candidates."""
+    """The best ten and every admitted one, best first, each with its place in `candidates`."""
     admission = _Admission(candidates, plan, options)
     order = np.argsort(-plan.scores, kind="stable").tolist()
     reasons = {}

@@ -61,8 +61,6 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         "*Bold* move",
         "@team first",
         "C# and F#",
-    ]
-    + [
         "404",
         "1.10",
         "off",
