@@ -1,9 +1,11 @@
 """The `skillgraph` command."""
 
+import gc
 import sys
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and scans make many objects and few cycles
     # A hook must exit 0 whatever its flags are, and runs before every prompt, so it bypasses typer.
     if sys.argv[1:2] == ["hook"]:
         from skillgraph.cli import hook

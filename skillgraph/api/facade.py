@@ -101,7 +101,7 @@ class SkillGraph:
         source = self.workspace.source
         engine = self._engine()
         context = self._answer(engine, task, budget, domain, sent)
-        if isinstance(source, FolderSource) and not source.unchanged(skill.id for skill in context.skills):
+        if isinstance(source, FolderSource) and not source.unchanged(each.id for each in context.candidates):
             context = self._answer(self.workspace.engine(), task, budget, domain, sent)
         return context
 

@@ -70,8 +70,7 @@ class FolderSource:
 
     def unchanged(self, ids: Iterable[str]) -> bool:
         """Whether these skills are still on disk as the last scan saw them."""
-        entries = [self._found.entries.get(id) for id in ids]
-        return all(entry and entry == folders.rescan(entry) for entry in entries)
+        return self._found.unchanged(ids)
 
     def _refreshed(self, old: Snapshot | None, found: folders.Scan, stamps: dict[str, str]) -> Snapshot:
         before = old.notes["stamps"] if old else {}

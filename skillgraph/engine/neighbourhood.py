@@ -24,7 +24,7 @@ _UNIT_SEEDS = 30
 _UNIT_MASS = 0.1  # of the seeds, beside 1 on the terms
 _LATERAL = 0.1  # a lateral edge's weight, beside about 0.5 for all of a skill's terms
 _LEAK = 0.03  # the weight of the step from a term or unit to the library beyond the shortlist
-_LATERAL_DEGREE = 0.05
+_LATERAL_DEGREE = 0.02  # what a lateral edge adds to a skill's degree, beside 1 for its terms and units
 # By kind of edge: REFERS, NEEDS, PART, SHARES, SIMILAR, CO_USED.
 _STRENGTH = np.array([1.0, 2.0, 0.0, 0.5, 0.5, 1.0])
 
@@ -115,9 +115,5 @@ def spread(
     start = np.concatenate(
         [np.zeros(skills), asked, _UNIT_MASS * evidence[spans] / evidence[spans].sum(), [0]]
     )
-    # A skill that uses every term, or that everything links to, is a hub.
-    breadth = matches.use @ asked
-    hubs = np.concatenate(
-        [0.1 + breadth / breadth.max() + _LATERAL_DEGREE * degrees, np.ones(len(lesser) + 1)]
-    )
+    hubs = np.concatenate([1 + _LATERAL_DEGREE * degrees, np.ones(len(lesser) + 1)])
     return np.asarray(walk(graph, start, _RESTART, correction, hubs, tolerance=1e-2)[:skills] / prior)

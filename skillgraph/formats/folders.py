@@ -2,13 +2,12 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillgraph.errors import InputError, LimitError
 from skillgraph.graph import limits
-from skillgraph.graph.parse import parse
 from skillgraph.graph.skill import File, Problem, Skill, main_file
 from skillgraph.graph.units import Tree
 
@@ -40,15 +39,15 @@ class Scan:
     def watch(self, path: str) -> None:
         self.watched[path] = _state(path)
 
-    def unchanged(self) -> bool:
-        """Whether another scan would find the same. This costs a third of one."""
-        return all(_state(path) == state for path, state in self.watched.items())
-
-    def report(self, path: str, message: str, id: str | None = None) -> None:
-        self.watch(path)
-        self.problems.append(Problem(os.fsencode(path).decode(errors="replace"), message))
-        if id is not None:
-            self.unseen.append(id)
+    def unchanged(self, ids: Iterable[str] | None = None) -> bool:
+        """Whether all is as it was, or these skills' files are. This costs a third of a scan."""
+        paths: Iterable[str] = self.watched
+        if ids is not None:
+            entries = [self.entries.get(id) for id in ids]
+            if not all(entries):
+                return False
+            paths = (os.path.join(each.folder, path) for each in entries if each for path in each.paths)
+        return all(_state(path) == self.watched.get(path) for path in paths)
 
 
 def _state(path: str) -> tuple[int, int, int] | None:
@@ -101,6 +100,8 @@ def read(entry: Entry) -> Skill:
 
 def load(entry: Entry) -> Loaded:
     """Read and parse one skill. It loads whole or not at all."""
+    from skillgraph.graph.parse import parse  # an unchanged folder is never parsed
+
     main = os.path.join(entry.folder, entry.main)
     try:
         skill = read(entry)
