@@ -47,12 +47,15 @@ class Record:
                 trust[i] = 1.0 if snapshot.digests[ids[i]] == self.digests[column] else 0.5 * alike
         return trust
 
-    def is_silent(self, evidence: dict[str, Floats]) -> bool:
-        """Whether the general planner wants a skill that has no record, here or elsewhere, on a task that no
-        other skill has a strong claim to. Relevance is then all there is to go by.
+    def is_silent(self, evidence: dict[str, Floats], far: bool) -> bool:
+        """Whether the general planner's first choice has no record, and no other skill a strong claim.
+
+        Relevance is then all there is to go by. On a task `far` from all cases, trials on those say nothing.
         """
         leader = evidence["general"].argmax()
-        has_record = evidence["pooled"][leader] >= HELPS or evidence["covered"][leader] >= _COVERED
+        has_record = evidence["pooled"][leader] >= HELPS or (
+            evidence["covered"][leader] >= _COVERED and not far
+        )
         return bool(not has_record and evidence["best_expected"][0] < _CLAIM * self._usual_gain)
 
     @cached_property

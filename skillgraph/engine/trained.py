@@ -91,8 +91,8 @@ class TrainedPlanner:
         trust = self.record.trust(snapshot, candidates.ids, candidates.vectors)
         general = general_planner().plan(candidates)
         evidence = self.record.evidence(candidates, general, self._recall(query), trust)
-        is_open = general.chance >= general.floor
-        if self.record.is_silent(evidence) if is_open else evidence["likeness"][0] < self.reach:
+        far = bool(evidence["likeness"][0] < self.reach)
+        if self.record.is_silent(evidence, far) if general.chance >= general.floor else far:
             return general
         benefits = self.networks(query.vector, candidates.vectors, evidence)
         for i, id in enumerate(candidates.ids):
@@ -107,7 +107,7 @@ class TrainedPlanner:
 
     def dump(self) -> str:
         """Plain arrays in an .npz archive, as base 64. It holds vectors and hashes of tasks, and no text."""
-        networks = vars(self.networks) | {"first": self.networks.first.astype(np.float16)}
+        networks: dict[str, Any] = vars(self.networks) | {"first": self.networks.first.astype(np.float16)}
         arrays: dict[str, Any] = {
             field.name: getattr(self.record.experience, field.name) for field in fields(Experience)
         }

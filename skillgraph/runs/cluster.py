@@ -121,7 +121,7 @@ class Node:
 
 
 def place(environment: Environment, scratch: Path) -> Environment:
-    """The environment as this machine can run it: where it is, or else from a copy of its code in `scratch`."""
+    """The environment as this machine can run it: in place, or from a copy of its code in `scratch`."""
     target, code = environment.target, environment.code
     if callable(target) or all(
         Path(file).is_file() and Path(file).read_bytes() == data for file, data in code.items()

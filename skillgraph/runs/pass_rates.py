@@ -78,7 +78,7 @@ def compare(
 ) -> tuple[list[PassRate], int]:
     """Arms are keyed by name and library size. Also returns how many tasks were run.
 
-    Tasks go in a fixed random order, each with all its arms or not at all, so that a cap leaves a fair sample.
+    Tasks go in a fixed random order, each with all its arms or not at all, so a cap leaves a fair sample.
     """
     trials: dict[tuple[str, int], list[_Trial]] = {key: [] for key in arms}
     waiting, done = sorted(tasks, key=task_digest), 0

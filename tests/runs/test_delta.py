@@ -52,9 +52,9 @@ def test_only_rewards_of_one_seed_are_paired_and_a_crash_is_not_a_zero():
     assert ledger.effects("task")["a"][:2] == (0.8, 1)
 
 
-@pytest.mark.parametrize("noise", ["independent", "shared"])
-def test_intervals_cover_the_truth_under_adaptive_allocation(noise):
-    assert 0.9 <= fmean(sim.covered(sim.everywhere, noise, 200, runs=20)) <= 0.99
+def test_intervals_cover_the_truth_under_adaptive_allocation():
+    """With luck that all contexts of a seed share, which is what a choice made on the baseline would bias."""
+    assert 0.92 <= fmean(sim.covered(sim.everywhere, "shared", 200, runs=25)) <= 0.98
 
 
 def test_a_steady_agent_costs_under_five_rollouts_a_task_and_every_helper_is_found():

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -22,6 +22,7 @@ Measured = Mapping[str, Mapping[str, Effect]]  # by a task's text, then by skill
 
 _QUOTED = re.compile(r'["“]([^"“”\n]{3,200})["”]')
 _PHRASES = 8
+_SPREAD = 0.05  # the variance of true Δ among tried pairs that is assumed beforehand
 _HIDDEN = 0.25  # the share of skills that a task's second view treats as added later
 
 
@@ -44,13 +45,13 @@ class Example:
 
 
 def prepare(engine: Engine, measured: Measured, random: np.random.Generator) -> tuple[Record, list[Example]]:
-    snapshot = engine.snapshot
+    snapshot, weigh = engine.snapshot, _shrinkage(measured)
     cases = [
         Case(
             engine.query(text).vector,
             grams(text),
             fmean(effect.baseline for effect in effects.values()),
-            {id: (effect.delta, effect.n) for id, effect in effects.items()},
+            {id: (effect.delta * weigh(effect.n), effect.n) for id, effect in effects.items()},
         )
         for text, effects in track(measured.items(), "Reading tasks", len(measured))
     ]
@@ -60,6 +61,18 @@ def prepare(engine: Engine, measured: Measured, random: np.random.Generator) -> 
     record = Record(experience, np.array(digests), np.array(vectors))
     rows = track(enumerate(zip(measured, cases, strict=True)), "Weighing evidence", len(cases))
     return record, [_example(engine, record, row, text, case, random) for row, (text, case) in rows]
+
+
+def _shrinkage(measured: Measured) -> Callable[[int], float]:
+    """The weight of a mean of n rollouts, so that one lucky rollout does not pass for a large Δ.
+
+    It is n / (n + noise / spread), scaled to reach 1 for a pair that was measured as often as most are.
+    """
+    effects = [effect for tried in measured.values() for effect in tried.values()]
+    scatter = sum(max(0.0, effect.squares - effect.n * effect.delta**2) for effect in effects)
+    prior = scatter / max(sum(effect.n - 1 for effect in effects), 1) / _SPREAD
+    usual = float(np.quantile([effect.n for effect in effects], 0.75))
+    return lambda n: min(1.0, n / (n + prior) * (usual + prior) / usual)
 
 
 def _phrases(engine: Engine, measured: Measured) -> list[Case]:

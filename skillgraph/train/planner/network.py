@@ -19,7 +19,7 @@ _WIDTH = 16  # candidates of a task that training sees: the measured, the likeli
 _RANDOM = 3
 _BATCH = 32
 _EPOCHS = 8
-_STEPS = 150, 1000
+_STEPS = 30, 1000  # the fewest and the most
 _PRIOR = {"expected": 0.03, "observed": 0.03, "general": 0.02}  # the linear path's first weights
 
 
