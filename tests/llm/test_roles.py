@@ -108,6 +108,15 @@ def test_a_model_overrules_the_local_default_only_when_it_is_sure(engine, kind, 
     assert context.fallbacks == ()
 
 
+def test_a_unit_that_is_surely_wanted_is_kept_but_not_rewritten_on_a_guess():
+    visit = Visit(parse(Skill.of("tea", TEA)), 1, 0.0, Verdict("skip", "irrelevant"))
+    reply = Reply({"action": "rewrite"}, {"rewrite": 0.5, "accept": 0.45, "skip": 0.05})
+    with ScriptedServer(lambda call: reply) as server:
+        [verdict] = load_roles(Settings.load(**server.settings)).verifier.judge(Request(TASK), [visit], [])
+
+    assert verdict.action == "accept"
+
+
 def test_the_gate_is_not_asked_when_no_skill_applies():
     with ScriptedServer(script()) as server:
         gate = load_roles(Settings.load(**server.settings)).gate
@@ -252,6 +261,17 @@ def test_the_renderer_changes_descriptions_alone_and_sees_the_other_skills(engin
     assert context.text != local
     seen = {quoted(call, "Skill")["name"]: quoted(call, "Other skills") for call in server.calls}
     assert seen == {"tea": [{"water": "Filter water."}], "water": [{"tea": "Brew tea."}]}
+
+
+def test_a_longer_description_never_displaces_a_body(engine):
+    skills = {"tea": TEA, "water": WATER}
+    with ScriptedServer(script(Description={"description": "Use it well. " * 8})) as server:
+        rendering, local = engine(skills, llm_url=server.url, llm_renderer_model="r"), engine(skills)
+        for budget in range(350, 800, 50):
+            rendered, plain = rendering.context(TASK, budget), local.context(TASK, budget)
+            assert len(rendered.text) <= budget
+            assert rendered.shown.keys() == plain.shown.keys()
+    assert "Use it well." in rendered.text
 
 
 def test_one_skill_bypasses_the_renderer(engine):

@@ -64,11 +64,12 @@ class ModelVerifier(ModelRole):
             said = answer.chances[word] if answer.chances else float(word == answer.reply.action)
             chances[_possible(word, visit.tree, visit.position)] += said
         best, default = max(chances, key=chances.__getitem__), visit.default
-        # Against a skip, all the ways of keeping a unit count together.
-        sure = 1 - chances["skip"] if default.action == "skip" and best != "skip" else chances[best]
-        opinion = f"the model said {best} at {chances[best]:.2f}"
-        if best != default.action and sure >= self.odds / (1 + self.odds):
+        opinion, sure = f"the model said {best} at {chances[best]:.2f}", self.odds / (1 + self.odds)
+        if best != default.action and chances[best] >= sure:
             return Verdict(best, opinion)
+        # A model may be sure that a unit is wanted without being sure how. It is then kept verbatim.
+        if default.action == "skip" and best != "skip" and 1 - chances["skip"] >= sure:
+            return Verdict("decompose" if best == "decompose" else "accept", opinion)
         return Verdict(default.action, f"{default.reason}; {opinion}")
 
 
