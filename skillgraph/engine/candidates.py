@@ -61,7 +61,7 @@ def find_candidates(
 
 
 def _shortlist(seeds: Seeds, edges: SkillEdges, options: Options, also: list[int]) -> Ints:
-    """The best seeds in order, then the best for each piece of a long task, and what the very best lead to."""
+    """The best seeds in order, the best for each piece of the task, and what the very best lead to."""
     pool = seeds.pool()
     evidence = seeds.evidence(pool)
     scores = evidence.signals["seed"]

@@ -36,6 +36,7 @@ class Composer:
         used = [block for block in blocks if block.is_open]
         if self.roles.renderer and len(used) > 1:
             self._render(used)
+        marks = {block.skill.tree.id: _marks(block) for block in used}
         if sent:
             trimmed = [_without_sent(block, sent) for block in used]
             if len(self._text([block for block in trimmed if block.is_open])) <= self.budget:
@@ -45,7 +46,7 @@ class Composer:
             text=self._text(used),
             skills=tuple(block.skill.choice for block in used),
             units=tuple(choice for block in blocks for choice in _report(block, 0, 0)),
-            shown={id: mark for block in used for id, mark in _marks(block).values()},
+            shown={id: mark for block in used for id, mark in marks[block.skill.tree.id].values()},
         )
 
     def _block(self, skill: Admitted, routing: Routing) -> Block:

@@ -6,6 +6,7 @@ greedily by that gain per character, times their worth: their relevance, their s
 much of them is code, which an agent can least make up.
 """
 
+import bisect
 import heapq
 import math
 from collections.abc import Iterable, Sequence
@@ -81,26 +82,19 @@ class _Packer:
         """
         block = self._blocks[i]
 
-        def relevance(piece: _Piece) -> float:
-            return (piece.span[0] not in block.needs.signposts) + max(
-                block.skill.relevance[slice(*piece.span)]
-            )
+        def relevance(piece: _Piece) -> tuple[bool, float]:
+            start, stop = piece.span
+            return start not in block.needs.signposts, max(block.skill.relevance[start:stop])
 
+        pieces.sort(key=relevance)
         while pieces and not block.is_open:
-            pieces.sort(key=relevance)
             start, stop = pieces.pop().span
-            # Only the first skill is worth having in scraps.
-            if (
-                not self.take(block, range(start, stop))
-                and stop > start + 1
-                and (i == 0 or block.is_large(start))
-            ):
-                pieces += self._parts(i, start)
-        if (
-            not block.is_open
-            and (i == 0 or block.skill.choice.needed_by)
-            and block.routing[0].action != "skip"
-        ):
+            is_divisible = stop > start + 1 and (i == 0 or block.is_large(start))  # the first, even in scraps
+            if not self.take(block, range(start, stop)) and is_divisible:
+                for part in self._parts(i, start):
+                    bisect.insort(pieces, part, key=relevance)
+        is_wanted = i == 0 or block.skill.choice.needed_by
+        if is_wanted and not block.is_open and block.routing[0].action != "skip":
             self.take(block, [])
 
     def fill(self, heap: list[_Piece], most: float = math.inf) -> None:
@@ -112,21 +106,16 @@ class _Packer:
         while heap and self._blocks[0].size < most:
             _, i, (start, stop), worth = heapq.heappop(heap)
             block = self._blocks[i]
-            divisible = stop > start + 1 and block.is_large(start)
-            if (
-                start
-                and not divisible
-                and block.skill.size(start) > self._room
-                and start not in block.layout.rewritten
-            ):
+            is_divisible = stop > start + 1 and block.is_large(start)
+            as_written = start > 0 and start not in block.layout.rewritten
+            if as_written and not is_divisible and block.skill.size(start) > self._room:
                 continue
             fresh = self._piece(i, start, stop, worth)
             if heap and fresh.priority > 0.95 * heap[0].priority:
                 heapq.heappush(heap, fresh)
-            elif (
-                self._may_take(block, start, stop) and not self.take(block, range(start, stop)) and divisible
-            ):
-                for piece in self._parts(i, start):
+                continue
+            if self._may_take(block, start, stop) and not self.take(block, range(start, stop)):
+                for piece in self._parts(i, start) if is_divisible else ():
                     heapq.heappush(heap, piece)
 
     def _may_take(self, block: Block, start: int, stop: int) -> bool:

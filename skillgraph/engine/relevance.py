@@ -21,6 +21,7 @@ class Admitted:
     share: float
     tree: Tree
     relevance: list[float]
+    peak: float  # the highest relevance below the policy
     sizes: list[int]
     code: list[int]  # as `sizes`, counting only units that hold code
     rarity: dict[int, float]  # by term id
@@ -36,7 +37,7 @@ class Admitted:
 
 
 def weigh(candidates: Candidates, index: int, choice: SkillChoice, share: float) -> Admitted:
-    """A unit is relevant by its own words and by its section's, since code rarely repeats the task's words."""
+    """A unit is relevant by its own words and its section's, since code rarely repeats the task's."""
     matches, tree = candidates.matches, candidates.snapshot.tree(choice.id)
     spans = slice(matches.firsts[index] + POLICY, matches.firsts[index + 1])
     unit, section = matches.unit[spans], matches.section[matches.heading[spans]]
@@ -48,6 +49,7 @@ def weigh(candidates: Candidates, index: int, choice: SkillChoice, share: float)
         share=share,
         tree=tree,
         relevance=relevance.tolist(),
+        peak=float(relevance[1:].max(initial=0)),
         sizes=list(accumulate((len(unit.text) for unit in tree.units), initial=0)),
         code=list(accumulate((len(unit.text) * ("```" in unit.text) for unit in tree.units), initial=0)),
         rarity=dict(zip(tokens.tolist(), candidates.snapshot.idf[tokens].tolist(), strict=True)),

@@ -101,4 +101,4 @@ def _visit(skill: Admitted, position: int, budget: int) -> Visit:
 def _skippable(skill: Admitted, position: int) -> bool:
     """Sections are skipped, not the paragraphs inside one. If no section stands out, none is ruled out."""
     is_section = skill.tree.units[position].kind in ("section", "file")
-    return is_section and (max(skill.relevance[1:]) > 0.3 or skill.tree.units[position].kind == "file")
+    return is_section and (skill.peak > 0.3 or skill.tree.units[position].kind == "file")

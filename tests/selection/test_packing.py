@@ -140,6 +140,15 @@ def test_only_what_the_agent_lacks_is_sent_again():
     assert "VAULT_ADDR" not in again
 
 
+def test_a_skill_sent_in_two_parts_is_not_sent_a_third_time():
+    engine = engine_on()
+    first = engine.context(TASK, 900).shown
+    second = engine.context("write in the audit ledger", 2_000, sent=first).shown
+
+    assert second.keys() - first.keys()
+    assert engine.context("write in the audit ledger", 2_000, sent=first | second).text == ""
+
+
 @pytest.mark.parametrize(
     ("registry", "is_shown"),
     [
@@ -161,3 +170,9 @@ def test_rules_and_measured_harm_remove_a_unit_unless_it_is_required(registry, i
 
     assert "vault rotate" in text
     assert ("VAULT_ADDR" in text) == is_shown
+
+
+def test_a_skill_of_twenty_thousand_units_is_packed():
+    body = "".join(f"## Part {i}\n\nOn matter{i}.\n\n" for i in range(10_000))
+
+    assert "On matter7777." in engine_on(tree_of("huge", "Many parts.", body)).context("matter7777", 500).text
