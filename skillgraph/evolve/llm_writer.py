@@ -41,8 +41,8 @@ _ROLE = f"An agent read parts of a library of skills, and failed some tasks. {DA
 _ROUTE = _ROLE + (
     "Propose one change to the routing rules, or the op none. A rule takes an action on a unit whenever "
     "a task holds all its words: accept shows the unit, skip hides it, rewrite marks it as wrong, and "
-    "decompose as too coarse. With no words it always applies. update and delete take one rule's number, "
-    "and merge two or more."
+    "decompose as too coarse. With no words it always applies. update, delete and merge name a rule by its "
+    "number, and merge also the rule that it goes into."
 )
 _EDIT = _ROLE + (
     "Propose one edit that would help such tasks in general, or the op none. add puts text after a unit, "
@@ -53,11 +53,13 @@ _EDIT = _ROLE + (
 
 
 class RuleReply(BaseModel):
+    # No lists: in one, a small model held to the schema may write white space until it is cut off.
     op: Literal["none", "add", "update", "delete", "merge"]
-    rules: list[int] = Field(max_length=_RULES)
+    rule: int
+    into: int
     unit: int
     action: Action
-    words: list[str] = Field(max_length=4)
+    words: str = Field(max_length=60)
 
 
 class EditReply(BaseModel):
@@ -121,15 +123,15 @@ class _Dossier:
         return tree.units[position].id
 
     def rule_edit(self, reply: RuleReply) -> Edit:
-        if reply.op == "add":
-            return SetRule(rule=rule(self.unit(reply.unit), reply.action, words(" ".join(reply.words))))
-        old = [_numbered(self.rules, number, "rule").id for number in dict.fromkeys(reply.rules)]
-        if not old or (len(old) > 1) != (reply.op == "merge"):
-            raise InputError(f"it names {len(old)} rules to {reply.op}")
+        old = "" if reply.op == "add" else _numbered(self.rules, reply.rule, "rule").id
         if reply.op == "delete":
-            return DropRule(id=old[0])
-        new = rule(self.unit(reply.unit), reply.action, words(" ".join(reply.words)))
-        return SetRule(rule=new._replace(id=old[0]), replaces=tuple(old[1:]))
+            return DropRule(id=old)
+        new = rule(self.unit(reply.unit), reply.action, set(words(reply.words)))
+        if reply.op != "merge":
+            return SetRule(rule=new._replace(id=old or new.id))
+        if reply.into == reply.rule:
+            raise InputError("it merges a rule into itself")
+        return SetRule(rule=new._replace(id=_numbered(self.rules, reply.into, "rule").id), replaces=(old,))
 
     def text_edit(self, reply: EditReply) -> Edit:
         if reply.op == "new":
@@ -173,7 +175,7 @@ class ModelWriter:
         for finding in diagnosis.pressing():
             dossier = _Dossier.of(finding, state)
             try:
-                routed = self._ask(Prompt(_ROUTE, str(dossier), 96), RuleReply, dossier.rule_edit, finding)
+                routed = self._ask(Prompt(_ROUTE, str(dossier), 192), RuleReply, dossier.rule_edit, finding)
                 rules = [edit.rule for each in routed for edit in each.edits if isinstance(edit, SetRule)]
                 asked = "".join([str(dossier), *(_calls_for(each, dossier) for each in rules)])
                 yield routed + self._ask(Prompt(_EDIT, asked, 384), EditReply, dossier.text_edit, finding)

@@ -217,7 +217,7 @@ def model_run(script, **options):
 
 def replying(route, edit):
     defaults = {
-        "RuleReply": {"rules": [], "action": "skip", "words": []},
+        "RuleReply": {"rule": 1, "into": 2, "action": "skip", "words": ""},
         "EditReply": {"into": 0, "text": ""},
     }
 
@@ -242,7 +242,7 @@ def test_a_models_rule_induces_the_edit_and_it_never_sees_a_confirming_task(grap
     ("route", "edit", "verdicts"),
     [
         (Reply("Sure! Here is a rule."), {"op": "delete", "unit": 99}, ["not JSON", "unit 99"]),
-        ({"op": "merge"}, {"op": "update", "text": f"{HARM} Really."}, ["0 rules", "does not mend"]),
+        ({"op": "merge"}, {"op": "update", "text": f"{HARM} Really."}, ["rule 1", "does not mend"]),
     ],
 )
 def test_a_models_malformed_and_harmful_proposals_are_rejected_and_recorded(graph, route, edit, verdicts):
