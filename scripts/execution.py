@@ -1,6 +1,6 @@
 """The execution benchmark: measure Δ with a real agent, train a planner, and compare pass rates.
 
-python scripts/execution.py DATA OUT [--intents N] [--parts headline ablations growth]
+python scripts/execution.py DATA OUT [--intents N] [--parts headline confirmation ablations growth]
 
 It keeps its own graph and results in OUT, and goes on from where an earlier run stopped.
 """
@@ -20,7 +20,8 @@ from skillgraph.runs.report import growth
 ROLLOUTS = 5  # for each task
 SIZES = 1, 3, 10, 30
 FLAT = "dense-1", "hybrid-1"
-ABLATIONS = "system", "general", "no-planner", "system-1", "system-3", "align-only", "pref-only"
+ONE_SKILL = "system-1", "align-only", "pref-only"
+SEVERAL = "system", "general", "no-planner", "system-3"
 
 
 def show(result: Evaluated) -> None:
@@ -35,6 +36,21 @@ def show(result: Evaluated) -> None:
         end="\n\n",
         flush=True,
     )
+
+
+def show_gap(result: Evaluated) -> None:
+    rates = {arm.name: arm.pass_rate for arm in result.arms}
+    flat = max(rates.get(name, 0) for name in FLAT)
+    print(f"Gap closed: {(rates['system'] - flat) / (rates['oracle'] - flat):.1%}\n", flush=True)
+
+
+def unseen(data: Path, count: int) -> list[dict]:
+    """Six more test requests an intent, and out-of-scope ones, that played no part in the planner's design."""
+    used = {task["id"] for task in intents.load(data, count).test}
+    inside = [
+        task for task in intents.load(data, count, test=10).test if task["gold"] and task["id"] not in used
+    ]
+    return inside + intents.load(data, test=22).test[-(len(inside) // 5) :]
 
 
 def run(graph: SkillGraph, data: Path, out: Path, count: int, parts: list[str]) -> None:
@@ -54,19 +70,21 @@ def run(graph: SkillGraph, data: Path, out: Path, count: int, parts: list[str]) 
         print(f"{measured.spend}: {each:.2f} a task, against {count + 1} for the grid")
         print(learning.train_planner(), flush=True)
         result = evaluate(benchmark.test, arms=["none", *FLAT, "system", "oracle"], report=out / "report")
-        rates = {arm.name: arm.pass_rate for arm in result.arms}
-        flat = max(rates[name] for name in FLAT)
-        print(f"Gap closed: {(rates['system'] - flat) / (rates['oracle'] - flat):.1%}\n", flush=True)
+        show_gap(result)
+    if "confirmation" in parts:
+        show_gap(evaluate(unseen(data, count), arms=["dense-1", "system", "oracle"]))
+    # The agent is slow on a long context, so arms with several skills get fewer tasks.
     if "ablations" in parts:
-        evaluate(intents.load(data, count, test=2).test, arms=ABLATIONS)
-    if "growth" in parts:  # on few tasks, as the agent is slow on a long context
-        tasks = intents.load(data, count, test=1).test[::3]
+        evaluate(benchmark.test, arms=ONE_SKILL)
+        evaluate(intents.load(data, count, test=1).test, arms=SEVERAL)
+    if "growth" in parts:
+        tasks = intents.load(data, count, test=1).test[::4]
         result = evaluate(tasks, arms=["system"], sizes=[size for size in SIZES if size < count])
         growth(result.arms).savefig(out / "library-size.png", dpi=110)
 
 
 if __name__ == "__main__":
-    everything = ["headline", "ablations", "growth"]
+    everything = ["headline", "confirmation", "ablations", "growth"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder that holds clinc150/data_full.json")
     parser.add_argument("out", type=Path)

@@ -29,15 +29,16 @@ def pool(effects: Sequence[Effect]) -> Delta:
     """The mean over all paired rollouts, and an error for which mean ± 1.96 se is a 95% interval.
 
     Stopping early biases the mean of each pair, and so any mean of means. The sum over the count does
-    not suffer that way. The error is widened by Student's t, and by a little spread that fades with n,
-    so that a few equal rewards do not look certain.
+    not suffer that way. The error is widened by Student's t. Pass-or-fail rewards often agree a few times
+    by chance, so they also get a little spread that fades with n.
     """
     n = sum(effect.n for effect in effects)
     mean = sum(effect.delta * effect.n for effect in effects) / n
     if n < 2:
         return Delta(mean, n, 1.0)
-    spread = max(sum(effect.squares for effect in effects) - n * mean**2, 0)
-    se = sqrt((spread + n**-0.5) / (n - 1) / n)
+    squares = sum(effect.squares for effect in effects)
+    doubt = (0.7 if float(squares).is_integer() else 0.01) / sqrt(n)
+    se = sqrt((max(squares - n * mean**2, 0) + doubt) / (n - 1) / n)
     return Delta(mean, n, min(1.0, se * float(stdtrit(n - 1, 0.975)) / 1.96))
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from skillgraph.formats.tasks import Task
@@ -33,10 +34,12 @@ class Rollout:
     seed: int
     unit: str | None = None
 
+    @cached_property
+    def _digests(self) -> tuple[str, str]:
+        return digest(self.context), task_digest(self.task)
+
     def key(self, environment: str, domain: str) -> str:
-        return digest(
-            json.dumps([environment, domain, self.seed, digest(self.context), task_digest(self.task)])
-        )
+        return digest(json.dumps([environment, domain, self.seed, *self._digests]))
 
 
 class Entry(NamedTuple):

@@ -29,7 +29,7 @@ def test_pooling_agrees_with_a_t_interval_on_the_raw_differences():
 
 
 def test_a_few_equal_rewards_do_not_look_certain():
-    assert pool([Effect(1, 3, 3, 0)]).se > 0.3
+    assert pool([Effect(1, 3, 3, 0)]).se > 0.25
 
 
 @pytest.mark.parametrize(("passed", "n"), [(0, 5), (7, 20), (300, 300)])

@@ -15,7 +15,7 @@ from skillgraph.graph.skill import Skill
 from skillgraph.models.encoders import normalise
 from skillgraph.train.planner.examples import prepare
 from skillgraph.train.planner.fit import fit
-from skillgraph.train.planner.network import Batch, Trainer, alignment_loss, preference_loss
+from skillgraph.train.planner.network import TEMPERATURE, Batch, Trainer, alignment_loss, preference_loss
 from tests.support import simulation as sim
 
 UNSEEN = sim.tasks(["sofa", "guitar", "printer", "jacket", "oven", "laptop"])
@@ -66,8 +66,8 @@ def batch(seed):
 def test_the_losses_follow_their_formulas(seed):
     given, scores = batch(seed)
     deltas, skills = given.deltas[0].numpy(), given.skills[0].numpy()
-    q = special.softmax((np.append(deltas, 0) + 1) / 2 / 0.5)
-    p = special.softmax(np.append(scores, 0) / 0.5)
+    q = special.softmax((np.append(deltas, 0) + 1) / 2 / TEMPERATURE)
+    p = special.softmax(np.append(scores, 0) / TEMPERATURE)
     best = deltas.argmax()
     rival = max(np.flatnonzero(deltas < 0.9), key=lambda i: skills[i] @ skills[best])
     preference = -np.log(special.expit(special.logit(p[best]) - special.logit(p[rival])))

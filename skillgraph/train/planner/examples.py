@@ -76,7 +76,7 @@ def _shrinkage(measured: Measured) -> Callable[[int], float]:
 
 
 def _phrases(engine: Engine, measured: Measured) -> list[Case]:
-    """What a helpful skill says of itself, as further cases: its summary, and each request that it quotes."""
+    """What a helpful skill says of itself, as cases: its summary, its name and the requests that it quotes."""
     effects = defaultdict(list)
     for tried in measured.values():
         for id, effect in tried.items():
@@ -85,8 +85,8 @@ def _phrases(engine: Engine, measured: Measured) -> list[Case]:
     for id, found in sorted(effects.items()):
         helped = [effect for effect in found if effect.delta >= HELPS]
         if helped and not pool(found).is_harmful:
-            summary = engine.snapshot.tree(id).summary
-            texts = [summary, *_QUOTED.findall(summary)[:_PHRASES]]
+            tree = engine.snapshot.tree(id)
+            texts = [tree.summary, tree.name.replace("-", " "), *_QUOTED.findall(tree.summary)[:_PHRASES]]
             baseline, delta = fmean(each.baseline for each in helped), fmean(each.delta for each in helped)
             for text, vector in zip(texts, engine.encoder.encode(texts), strict=True):
                 cases.append(Case(vector, grams(text), baseline, {id: (delta, 0)}))

@@ -13,7 +13,7 @@ from skillgraph.train.planner.examples import Example
 
 Losses = Literal["both", "align", "pref"]
 
-TEMPERATURE = 0.5  # β and γ
+TEMPERATURE = 0.125  # β and γ. At 0.5, q is nearly flat, and the preference loss drowns the absolute scale
 PREFERENCE = 0.3
 _WIDTH = 16  # candidates of a task that training sees: the measured, the likeliest, and some others
 _RANDOM = 3

@@ -13,7 +13,8 @@ from skillgraph.train.planner.examples import Example
 _THRESHOLDS = np.linspace(1, 0.3, 15)
 _FLOORS = 40
 _DISTRACTION = 0.7  # what is left of a context's gain for each skill in it that does not help
-_NEEDLESS, _MOST_WEIGHT = 0.25, 5  # the least share of the weight for tasks that succeed with no skill
+_NEEDLESS, _MOST_WEIGHT = 1 / 3, 8  # the least share of the weight for tasks that succeed with no skill
+_MANY = 100
 _COST = 0.02  # of reading one skill, in reward
 
 
@@ -25,9 +26,14 @@ def worth(example: Example, admitted: NDArray[np.bool_]) -> float:
     return float(gain + max(deltas[~helps].sum(), -example.baseline) - _COST * len(deltas))
 
 
+def _solved(examples: Sequence[Example]) -> NDArray[np.bool_]:
+    """Which tasks succeed with no skill."""
+    return np.array([example.baseline > 1 - HELPS for example in examples])
+
+
 def _weights(examples: Sequence[Example]) -> Floats:
     """A task file is mostly tasks that want a skill, and real traffic less so. The others count for more."""
-    solved = np.array([example.baseline > 1 - HELPS for example in examples])
+    solved = _solved(examples)
     odds = _NEEDLESS / (1 - _NEEDLESS) * (~solved).sum() / max(solved.sum(), 1)
     return np.where(solved, np.clip(odds, 1, _MOST_WEIGHT), 1.0)
 
@@ -37,8 +43,9 @@ def search(
 ) -> tuple[float, float, Floats]:
     """The threshold, a floor of at least `lowest`, and each example's worth with them.
 
-    Of the settings within one standard error of the best, it takes the middle floor and the highest
-    threshold. A few tasks that need no skill decide the floor, so the very best is mostly luck.
+    Of the settings within one standard error of the best, it takes the highest threshold. Tasks that need
+    no skill resemble each other more than the next such task will, which makes low floors look too good.
+    So the floor moves from the middle of those settings to the highest, the more of these tasks there are.
     """
     tops = np.array([scores.max() for scores in benefits])
     floors = np.array(
@@ -56,5 +63,6 @@ def search(
     behind = weighted[np.unravel_index(means.argmax(), means.shape)] - weighted
     close = behind.mean(-1) <= behind.std(-1) / np.sqrt(len(examples)) + 1e-12
     row = int(close.any(1).argmax())
-    floor = float(floors[close[row]].min() + floors[close[row]].max()) / 2
+    low, high = floors[close[row]][[0, -1]]
+    floor = float(np.interp(_solved(examples).sum(), [0, _MANY], [(low + high) / 2, high]))
     return float(_THRESHOLDS[row]), floor, worths[row, np.abs(floors - floor).argmin()]
