@@ -176,11 +176,14 @@ def forget(
     """Erase a task's text, traces and feedback, and list the revisions that it led to."""
     with open_graph() as graph:
         gone = graph.evolution.forget(task, every)
-    lines = [f"Erased the task's text, and that of {gone.records} records and {gone.proposals} proposals."]
+    lines = [
+        f"Erased the text of the task, its records ({gone.records}) and its proposals ({gone.proposals})."
+    ]
     lines.append(
         "It led to these, which may hold some of its words:" if gone.revisions else "It led to no revision."
     )
     lines += [
-        f"  version {each['version']}: {each['op']} {each['subject']} {each['id']}" for each in gone.revisions
+        f"  version {each['version']}: {each['id']} ({each['subject']} edit: {each['op']})"
+        for each in gone.revisions
     ]
     emit(gone, as_json, "\n".join(lines))

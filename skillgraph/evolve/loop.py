@@ -129,7 +129,7 @@ class Loop:
             version = None if edits and self._options.dry_run else self.state.snapshot.version
             self.progress.points.append(Point(label, version, edits, overall, confirming))
             self._tell(
-                f"{label}: J {overall.j:.3f}, {edits} edits, {self._bench.allowance.left:,} rollouts left"
+                f"{label}: J {overall.j:.3f}, edits {edits}, rollouts left {self._bench.allowance.left:,}"
             )
         return bool(overall and confirming)
 
@@ -158,7 +158,7 @@ class Loop:
         selection = self._selection()
         try:
             winners = list(self._winners(selection, writer, diagnosis))
-            self._tell(f"{label}: {len(selection.trials):,} candidates, {len(winners):,} to confirm")
+            self._tell(f"{label}: candidates {len(selection.trials):,}, to confirm {len(winners):,}")
             confirmed = selection.confirm(winners, self._floor(1), self._proven)
             landed = self._land(confirmed)
         finally:

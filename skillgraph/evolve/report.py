@@ -62,10 +62,10 @@ class Report:
 
     def __str__(self) -> str:
         used = self.tasks["writing"] + self.tasks["confirming"]
-        lines = [f"{'J by iteration':<{_BAR + 16}}    J  confirming  reward  version"]
+        lines = [f"{'J by iteration':<{_BAR + 16}}     J  confirming  reward  version"]
         for point in self.points:
             bar = "█" * round(_BAR * max(point.overall.j, 0))
-            figures = f"{point.overall.j:.3f}  {point.confirming.j:>10.3f}  {point.overall.reward:>6.3f}"
+            figures = f"{point.overall.j:>6.3f}  {point.confirming.j:>10.3f}  {point.overall.reward:>6.3f}"
             lines.append(f"{point.label:<13} {bar:·<{_BAR}}  {figures}  {point.version or '-':>7}")
         lines += (
             ["", *(f"{heading(each)}\n    {evidence(each)}" for each in self.edits)] if self.edits else []
@@ -118,4 +118,6 @@ def evidence(proposal: Proposal) -> str:
 
 
 def _counts(found: Evidence) -> str:
+    if not found.tasks:
+        return "no context changed"
     return f"{found.better} better, {found.worse} worse of {found.tasks}"
