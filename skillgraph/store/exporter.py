@@ -9,20 +9,12 @@ from skillgraph.formats import export, folders
 from skillgraph.graph.paths import nested
 from skillgraph.graph.skill import Skill
 from skillgraph.progress import track
-from skillgraph.store import revisions
+from skillgraph.store import revisions, transfer
 from skillgraph.store.commits import op_of
 from skillgraph.store.origins import Origin, Record, Source, origins_since, record_origins
 from skillgraph.store.repository import Repository
 from skillgraph.store.revisions import Manifest
-from skillgraph.store.transfer import (
-    Conflict,
-    Take,
-    Transfer,
-    common_base,
-    one_at_a_time,
-    unseen,
-    with_skipped,
-)
+from skillgraph.store.transfer import Conflict, Take, Transfer
 
 
 @dataclass(frozen=True)
@@ -42,7 +34,7 @@ def export_folder(repository: Repository, folder: str | Path, options: ExportOpt
     if root.exists() and not root.is_dir():
         raise InputError(f"{folder} is a file. Name a folder to write the skills to.")
     if options.sync:
-        with one_at_a_time(repository.settings):
+        with transfer.one_at_a_time(repository.settings):
             return _Sync(repository, root, options).run()
     if options.source or options.prefix:
         raise InputError("Only a sync has a source. Add --sync, or leave out --source and --prefix.")
@@ -171,7 +163,7 @@ class _Sync(_Export):
             return
         local = id.removeprefix(source.prefix) if source else id
         entry = self._scan.entries.get(local)
-        if unseen(self._scan, local):
+        if transfer.unseen(self._scan, local):
             raise ConflictError("its place in the folder could not be read")
         place = Path(entry.folder) if entry else export.below(self._root, local)
         if in_graph and not entry:
@@ -183,8 +175,8 @@ class _Sync(_Export):
             if self._is_one_skill() or nested([local], staying):
                 raise ConflictError("it and another skill's folder would lie one inside the other")
         on_disk = folders.read(replace(entry, id=id)) if entry else None
-        base = common_base(self._read, origin, on_disk)
-        folder = with_skipped(self._scan, entry, on_disk, base) if entry and on_disk else None
+        base = transfer.common_base(self._read, origin, on_disk)
+        folder = transfer.with_skipped(self._scan, entry, on_disk, base) if entry and on_disk else None
         graph = self._repository.skills([id], self._report.version).get(id)
         try:
             result = take.reconcile(id, base, folder, graph)
