@@ -45,7 +45,7 @@ def show_gap(result: Evaluated) -> None:
 
 
 def unseen(data: Path, count: int) -> list[dict]:
-    """Six more test requests an intent, and out-of-scope ones, that played no part in the planner's design."""
+    """Six more test requests an intent, and out-of-scope ones, that had no part in the planner's design."""
     used = {task["id"] for task in intents.load(data, count).test}
     inside = [
         task for task in intents.load(data, count, test=10).test if task["gold"] and task["id"] not in used

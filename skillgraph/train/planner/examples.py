@@ -76,7 +76,7 @@ def _shrinkage(measured: Measured) -> Callable[[int], float]:
 
 
 def _phrases(engine: Engine, measured: Measured) -> list[Case]:
-    """What a helpful skill says of itself, as cases: its summary, its name and the requests that it quotes."""
+    """What a helpful skill says of itself, as cases: its summary, its name and the requests it quotes."""
     effects = defaultdict(list)
     for tried in measured.values():
         for id, effect in tried.items():
