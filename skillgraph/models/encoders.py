@@ -69,10 +69,11 @@ def _download_default(settings: Settings) -> Path:
     files, note = ("tokenizer.json", _ONNX_FILES[0]), settings.folder("encoders") / "default"
     if note.exists() and all(Path(note.read_text(), file).exists() for file in files):
         return Path(note.read_text())
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     paths = [try_to_load_from_cache(DEFAULT_ENCODER, file) for file in files]
     if not all(isinstance(path, str) for path in paths):
+        get_hf_file_metadata(hf_hub_url(DEFAULT_ENCODER, files[0]))  # offline, this fails at once
         paths = [hf_hub_download(DEFAULT_ENCODER, file) for file in files]
     folder = Path(str(paths[0])).parent
     note.write_text(str(folder))
