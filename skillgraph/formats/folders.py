@@ -49,6 +49,12 @@ class Scan:
             paths = (os.path.join(each.folder, path) for each in entries if each for path in each.paths)
         return all(_state(path) == self.watched.get(path) for path in paths)
 
+    def report(self, path: str, message: str, id: str | None = None) -> None:
+        self.watch(path)
+        self.problems.append(Problem(os.fsencode(path).decode(errors="replace"), message))
+        if id is not None:
+            self.unseen.append(id)
+
 
 def _state(path: str) -> tuple[int, int, int] | None:
     try:
