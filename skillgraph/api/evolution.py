@@ -28,7 +28,8 @@ from skillgraph.runs.environment import Environment, Function, load_environment
 from skillgraph.runs.observations import GraphJournal
 from skillgraph.runs.runner import Execution, Runner
 
-Tasks = str | Path | Iterable[Task]
+Tasks = str | Path | Iterable[Task]from skillgraph.train.renderer.targets import forget_targets
+
 WriterName = Literal["auto", "local", "llm"]
 Tell = Callable[[str], None]
 
@@ -180,6 +181,7 @@ class Evolution:
         (counts,) = store.write("evolve/forget", keys=keys, verdict="a task that it drew on was forgotten")
         for text in texts:
             usage.forget(text)
+        forget_targets(self._workspace.settings.folder("llm"), texts)
         return Forgotten(len(keys), **counts, revisions=store.read("evolve/led_to", keys=keys))
 
     @contextmanager

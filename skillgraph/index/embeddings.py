@@ -1,10 +1,11 @@
 """Vectors for a library: the encoder's own for policies, cheap static ones for the layers below."""
 
+import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from skillgraph.progress import track
 from skillgraph.settings import Settings
 
 _BATCH = 256
+_WORD = re.compile(r"[^\W_]+|\S")
 _UNIT_CHARS = 1_000  # of a unit's text, for its static vector
 
 
@@ -125,6 +127,12 @@ class UnitEmbedder:
         size = len(self._table[1])
         return np.asarray(self._lone(np.linspace(size // 10, size - 1, 64).astype(int)).mean(axis=0))
 
+    @cached_property
+    def _tokens(self) -> Callable[[str], list[int]]:
+        """Token ids by word. Words repeat so often that this is quicker than tokenizing whole texts."""
+        tokenizer = self._encoder.tokenizer
+        return lru_cache(300_000)(lambda word: tokenizer.encode(word, add_special_tokens=False).ids)
+
     def _lone(self, tokens: np.ndarray[Any, Any]) -> Vectors:
         decode = self._encoder.tokenizer.decode
         return self._encoder.encode([decode([token]).removeprefix("##") for token in tokens.tolist()])
@@ -132,8 +140,8 @@ class UnitEmbedder:
     def vectors(self, tree: Tree, policy: Vectors) -> Vectors:
         """One row for each of the tree's units; the first is `policy`."""
         texts = [f"{tree.units[unit.under].title} {unit.text[:_UNIT_CHARS]}" for unit in tree.units[1:]]
-        encodings = self._encoder.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        rows: list[list[int]] = [[], *(encoding.ids for encoding in encodings)]
+        split = (chain.from_iterable(map(self._tokens, _WORD.findall(text))) for text in texts)
+        rows: list[list[int]] = [[], *map(list, split)]
         counts = csr_array(
             (
                 np.ones(sum(map(len, rows)), np.float32),

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from skillgraph.errors import ConflictError, InputError, NotFoundError
 from skillgraph.evolve.local_writer import LocalWriter
 from skillgraph.formats.tasks import Task
 from skillgraph.graph.edits import Add, Update
+from skillgraph.train.renderer.targets import append_targets, read_targets
 from tests.support.evolution import HARM, RESTORES, careful_agent, harmed
 from tests.support.llm import Reply, ScriptedServer
 
@@ -190,8 +192,14 @@ def test_forget_erases_a_task_and_lists_what_it_led_to(graph, flags, neo4j_env):
     secrets = task["task"], f"trace of {task['id']}", f"verdict on {task['id']}"
     assert all(secret in stored() for secret in secrets)
 
+    targets = graph.settings.folder("llm") / "targets-teacher.jsonl"
+    first, second = read_targets(Path(__file__).parents[2] / "examples/renderer-targets.jsonl")[:2]
+    for each in first.model_copy(update={"task": task["task"]}), second:
+        append_targets(targets, each)
+
     gone = graph.evolution.forget(task["id"])
 
+    assert read_targets(targets) == [second]
     assert not any(secret in stored() for secret in secrets)
     assert stored().count("verdict on") > 15
     assert gone.revisions == [{"version": 2, "subject": "skill", "op": "delete", "id": "postgres-backup"}]

@@ -1,5 +1,6 @@
 """Files of targets: JSON Lines, with one task and the skills selected for it on each line."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -59,3 +60,14 @@ def append_targets(path: Path, targets: TaskTargets) -> None:
     unfinished = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
     with path.open("a", encoding="utf-8") as file:
         file.write("\n" * unfinished + targets.model_dump_json() + "\n")
+
+
+def forget_targets(folder: Path, tasks: Collection[str]) -> None:
+    """Remove these tasks, with their traces, from the targets that teachers wrote into `folder`."""
+    for path in folder.glob("targets-*.jsonl"):
+        kept = [
+            each for each in read_targets(path) if each.task.strip() not in {task.strip() for task in tasks}
+        ]
+        draft = path.with_suffix(".draft")
+        draft.write_text("".join(each.model_dump_json() + "\n" for each in kept), encoding="utf-8")
+        draft.replace(path)
