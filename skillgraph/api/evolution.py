@@ -27,8 +27,9 @@ from skillgraph.progress import bar
 from skillgraph.runs.environment import Environment, Function, load_environment
 from skillgraph.runs.observations import GraphJournal
 from skillgraph.runs.runner import Execution, Runner
+from skillgraph.train.renderer.targets import forget_targets
 
-Tasks = str | Path | Iterable[Task]from skillgraph.train.renderer.targets import forget_targets
+Tasks = str | Path | Iterable[Task]
 
 WriterName = Literal["auto", "local", "llm"]
 Tell = Callable[[str], None]
