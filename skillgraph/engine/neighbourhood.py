@@ -59,7 +59,7 @@ class SkillEdges:
     def leaving(self, rows: Ints) -> NDArray[np.void]:
         """The EDGE records that leave these rows."""
         starts, counts = self._at[rows], self._at[rows + 1] - self._at[rows]
-        return self._edges.take(runs(starts, counts))
+        return np.asarray(self._edges.take(runs(starts, counts)))
 
     def among(self, rows: Ints) -> NDArray[np.void]:
         """The edges between these rows, with each end given as its place in `rows`."""

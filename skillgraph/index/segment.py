@@ -130,4 +130,4 @@ def runs(starts: Ints, lengths: Ints) -> Ints:
 
 def rarity(frequency: Ints, skills: int) -> Floats:
     """BM25's inverse document frequency."""
-    return np.log1p((skills - frequency + 0.5) / (frequency + 0.5)).astype(np.float32)
+    return np.asarray(np.log1p((skills - frequency + 0.5) / (frequency + 0.5)).astype(np.float32))

@@ -163,7 +163,7 @@ class Snapshot:
         for segment in self.segments:
             held = terms < len(segment.summary_frequency)
             summaries[held] += segment.summary_frequency[terms[held]]
-        return summaries / (self.frequency[terms] + 3)
+        return np.asarray(summaries / (self.frequency[terms] + 3))
 
     def match(self, score: str, terms: Ints, weights: Floats) -> Floats:
         """By row, Σ weights · postings[score][terms].
