@@ -54,7 +54,7 @@ class Seeds:
 
     def evidence(self, rows: Ints) -> Evidence:
         vectors, bm25 = self._snapshot.vectors(rows), self._bm25[rows]
-        cosines = self._snapshot.calibrated(vectors @ self._vectors.T)
+        cosines = self._snapshot.calibrated(np.vecdot(vectors[:, None], self._vectors))
         signals = self._signals(rows, cosines.T, bm25.T)
         pieces = slice(-self._pieces, None)
         return Evidence({"seed": _fuse(signals)} | signals, cosines[:, pieces], bm25[:, pieces], vectors)

@@ -23,6 +23,7 @@ from skillgraph.models.encoders import Encoder, Vectors
 _OVERLAY_SHARE = 0.02
 _OVERLAY_FROM = 150  # skills in the base
 _OVERLAY_MOST = 300
+_ONE_THREAD = 250_000  # multiplications
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,8 +189,12 @@ class Snapshot:
         basis = self.segments[0].basis
         if not basis.size:
             return None
-        sketched = queries @ basis
-        return self.calibrated(np.hstack([sketched @ segment.sketches for segment in self.segments]))
+        # In blocks too small for BLAS to start its threads, which would spin on and slow the encoder's.
+        sketched, step = queries @ basis, _ONE_THREAD // (len(queries) * basis.shape[1])
+        blocks = (
+            each.sketches[:, at : at + step] for each in self.segments for at in range(0, len(each), step)
+        )
+        return self.calibrated(np.concatenate([sketched @ block for block in blocks], axis=1))
 
     def vectors(self, rows: Ints) -> Vectors:
         base, *overlay = self.segments
