@@ -1,11 +1,15 @@
 """The `skillgraph` command."""
 
+import atexit
 import gc
+import os
 import sys
 
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports and scans make many objects and few cycles
+    atexit.register(gc.freeze)  # nor need they be searched for any on the way out
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # finding them reads every installed package
     # A hook must exit 0 whatever its flags are, and runs before every prompt, so it bypasses typer.
     if sys.argv[1:2] == ["hook"]:
         from skillgraph.cli import hook
