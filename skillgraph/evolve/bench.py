@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, variance
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +18,7 @@ from skillgraph.evolve.sides import Seat
 from skillgraph.evolve.significance import Noise, p_value
 from skillgraph.evolve.state import State
 from skillgraph.formats.tasks import Task
-from skillgraph.models.encoders import Encoder, Vectors
+from skillgraph.models.encoders import Encoder, EncoderWrapper, Vectors
 from skillgraph.runs.observations import task_key
 from skillgraph.runs.outcome import Outcome
 from skillgraph.runs.rollouts import Rollout, seed_for
@@ -77,20 +77,12 @@ class Score(NamedTuple):
     cost: float
 
 
-class Remembering:
+class Remembering(EncoderWrapper):
     """An encoder that embeds no text twice, since each task is read under many candidates."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self._encoder, self.name = encoder, encoder.name
+        super().__init__(encoder)
         self._known: dict[tuple[str, ...], Vectors] = {}
-
-    @property
-    def dimensions(self) -> int:
-        return self._encoder.dimensions
-
-    @property
-    def tokenizer(self) -> Any:
-        return self._encoder.tokenizer
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         if (key := tuple(texts)) not in self._known:

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from skillgraph.graph.skill import digest
 from skillgraph.graph.units import Tree
-from skillgraph.models.encoders import Encoder, Vectors, normalise
+from skillgraph.models.encoders import Encoder, EncoderWrapper, Vectors, normalise
 from skillgraph.progress import track
 from skillgraph.settings import Settings
 
@@ -23,21 +23,12 @@ _WORD = re.compile(r"[^\W_]+|\S")
 _UNIT_CHARS = 1_000  # of a unit's text, for its static vector
 
 
-class CachedEncoder:
+class CachedEncoder(EncoderWrapper):
     """Remembers vectors by the digest of their text, across folders and graphs. Not for tasks."""
 
     def __init__(self, settings: Settings, encoder: Encoder) -> None:
-        self.name = encoder.name
-        self._encoder = encoder
+        super().__init__(encoder)
         self._path = settings.folder("vectors") / f"{digest(encoder.name)[:16]}.sqlite"
-
-    @property
-    def dimensions(self) -> int:
-        return self._encoder.dimensions
-
-    @property
-    def tokenizer(self) -> Any:
-        return self._encoder.tokenizer
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         if not texts:

@@ -40,6 +40,21 @@ class Encoder(Protocol):
         """One row of length 1 for each text."""
 
 
+class EncoderWrapper:
+    """The base of an encoder that adds something, such as a cache, to another."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder, self.name = encoder, encoder.name
+
+    @property
+    def dimensions(self) -> int:
+        return self._encoder.dimensions
+
+    @property
+    def tokenizer(self) -> Any:
+        return self._encoder.tokenizer
+
+
 def normalise(vectors: NDArray[Any]) -> Vectors:
     lengths = np.sqrt(np.square(vectors, dtype=np.float32).sum(axis=-1, keepdims=True))
     return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)
