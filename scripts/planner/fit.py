@@ -22,6 +22,7 @@ from skillgraph.engine.candidates import Candidates
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.general import GeneralPlanner, variant
 from skillgraph.engine.options import ABLATIONS, Options
+from skillgraph.evolve.bench import Remembering
 from skillgraph.runs.retrieval import hide_gold, term_recall
 
 LEAD_RIDGE, RIDGE = 0.0007, 0.0005
@@ -223,18 +224,6 @@ def cross_validate(cases, planners, engine, options):
             f"  {' '.join(key):28}",
             "  ".join(f"{name} {value:.{0 if name == 'chars' else 3}f}" for name, value in row.items()),
         )
-
-
-class Remembering:
-    """Embeds each piece of a task once, however many libraries it is asked of."""
-
-    def __init__(self, encoder):
-        self._encoder, self._known = encoder, {}
-
-    def encode(self, texts):
-        new = [text for text in texts if text not in self._known]
-        self._known.update(zip(new, self._encoder.encode(new), strict=True))
-        return np.array([self._known[text] for text in texts])
 
 
 def main():

@@ -13,7 +13,7 @@ from skillgraph.api.folder_source import FolderSource
 from skillgraph.api.workspace import Workspace
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.result import Context
-from skillgraph.errors import NotFoundError, SkillGraphError
+from skillgraph.errors import SkillGraphError
 from skillgraph.formats.folders import check_folder
 from skillgraph.formats.tasks import Task, check_task, read_tasks
 from skillgraph.graph.skill import Problem
@@ -153,11 +153,8 @@ class SkillGraph:
     def expand(self, unit: str) -> str:
         """The source text of a skill or of one unit's subtree, such as a part that a context left out."""
         snapshot = self._engine().snapshot if self._following else self.workspace.snapshot()
-        skill = snapshot.owner(unit)
-        if skill is None:
-            raise NotFoundError(f"There is no skill or unit {unit}. `skillgraph list` shows the skills' ids.")
-        tree = snapshot.tree(skill)
-        return tree.text(tree.position(unit))
+        tree, position = snapshot.locate(unit)
+        return tree.text(position)
 
     @contextmanager
     def following(self) -> Iterator[Self]:

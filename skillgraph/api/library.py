@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING
 
 from skillgraph.api.folder_source import FolderSource
 from skillgraph.api.workspace import Workspace
-from skillgraph.errors import InputError, NotFoundError
+from skillgraph.errors import InputError
 from skillgraph.graph.changes import unified_diff
 from skillgraph.graph.edits import Edit, TextEdit
 from skillgraph.graph.locks import Lock
-from skillgraph.graph.units import Tree
-from skillgraph.index.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -109,7 +107,7 @@ class Library:
     def show(self, id: str) -> Shown:
         """A skill or a unit, with its subtree."""
         snapshot = self._workspace.source.current()
-        tree, root = _find(snapshot, id)
+        tree, root = snapshot.locate(id)
         depths, units = {tree.units[root].under: -1}, []
         for position in tree.subtree(root):
             unit = tree.units[position]
@@ -124,7 +122,7 @@ class Library:
         from skillgraph.formats.export_graph import to_networkx
 
         snapshot = self._workspace.source.current()
-        skills = [_find(snapshot, id)[0].id for id in ids] or sorted(snapshot.rows)
+        skills = [snapshot.locate(id)[0].id for id in ids] or sorted(snapshot.rows)
         links = [*snapshot.links(skills), *snapshot.registry.co_used]
         return to_networkx(map(snapshot.tree, dict.fromkeys(skills)), links, snapshot.registry.deltas)
 
@@ -168,7 +166,7 @@ class Library:
         from skillgraph.store.locks import set_lock
 
         repository = self._repository(writing=True)
-        return set_lock(repository.store, Lock(id, _find(repository.snapshot(), id)[0].id, required))
+        return set_lock(repository.store, Lock(id, repository.snapshot().locate(id)[0].id, required))
 
     def unlock(self, id: str) -> Lock:
         from skillgraph.store.locks import remove_lock
@@ -177,14 +175,6 @@ class Library:
 
     def locks(self) -> list[Lock]:
         return self._repository().locks()
-
-
-def _find(snapshot: Snapshot, id: str) -> tuple[Tree, int]:
-    skill = snapshot.owner(id)
-    if skill is None:
-        raise NotFoundError(f"There is no skill or unit {id}. `skillgraph list` shows the skills' ids.")
-    tree = snapshot.tree(skill)
-    return tree, tree.position(id)
 
 
 def _describe(edit: Edit) -> str:

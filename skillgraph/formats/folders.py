@@ -8,10 +8,10 @@ from pathlib import Path
 
 from skillgraph.errors import InputError, LimitError
 from skillgraph.graph import limits
+from skillgraph.graph.paths import NEVER_READ
 from skillgraph.graph.skill import File, Problem, Skill, main_file
 from skillgraph.graph.units import Tree
 
-_NEVER_READ = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", "__MACOSX"}
 _DANGLING = "The link points to nothing. Remove it, or restore what it pointed to."
 _BAD_NAME = "The name is not UTF-8, so it was not read. Rename it."
 
@@ -136,7 +136,7 @@ def _listing(found: Scan, folder: str) -> list[os.DirEntry[str]]:
     for child in children:
         if not child.name.isascii() and child.name != child.name.encode(errors="replace").decode():
             found.report(child.path, _BAD_NAME)
-        elif child.name not in _NEVER_READ:
+        elif child.name not in NEVER_READ:
             usable.append(child)
     return usable
 

@@ -6,8 +6,9 @@ from pathlib import PurePosixPath
 from skillgraph.errors import InputError
 from skillgraph.graph import limits
 
-# An import never reads these, so a file written there would not come back. One in .git could be run.
-_RESERVED = {"", ".", "..", ".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", "__macosx"}
+NEVER_READ = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", "__MACOSX"}
+# A file written where no import reads would not come back. One in .git could be run.
+_RESERVED = {"", ".", "..", *map(str.lower, NEVER_READ)}
 _NAME_BYTES = 255
 
 

@@ -132,6 +132,16 @@ class Snapshot:
         """The id of the skill that a unit id belongs to."""
         return next((id for id in owners(unit_id) if id in self.rows), None)
 
+    def locate(self, unit_id: str) -> tuple[Tree, int]:
+        """The tree that holds a skill or unit, and its position there."""
+        skill = self.owner(unit_id)
+        if skill is None:
+            raise NotFoundError(
+                f"There is no skill or unit {unit_id}. `skillgraph list` shows the skills' ids."
+            )
+        tree = self.tree(skill)
+        return tree, tree.position(unit_id)
+
     def vector(self, id: str) -> Vectors:
         segment, local = self.place(self._row(id))
         return np.asarray(segment.vectors[local])
