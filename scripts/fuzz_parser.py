@@ -8,7 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-from skillgraph.engine.needs import needs
 from skillgraph.errors import InputError
 from skillgraph.graph.parse import parse
 from skillgraph.graph.skill import File, Skill
@@ -83,7 +82,7 @@ def check(files):
         assert "".join(unit.text for unit in tree.units if unit.file == path).encode() == files[path]
     assert len(tree.positions) == len(tree.units)
     assert all(tree.units[unit.parent].layer < unit.layer for unit in tree.units[1:])
-    assert dump_tree(tree) and list(mentions(tree, 0)) and needs(tree)
+    assert dump_tree(tree) and list(mentions(tree, 0))
 
 
 def main():

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from skillgraph.engine.layout import GAP, SEPARATOR, Layout
-from skillgraph.engine.needs import needs
 from skillgraph.engine.relevance import Admitted
 from skillgraph.engine.verifier import Routing
 
@@ -13,6 +12,10 @@ _SHORT_INTRO = 400  # characters up to which the text before the first section a
 _STEPS = 2_500  # characters up to which a run of steps is shown whole or not at all
 
 
+def _runs(runs: list[list[int]], positions: set[int]) -> set[tuple[int, ...]]:
+    return set(map(tuple, filter(None, map(runs.__getitem__, positions))))
+
+
 class Block:
     """`kept` holds the positions whose own text is in. A block that `is_open` has its framing paid for."""
 
@@ -20,7 +23,7 @@ class Block:
         self, skill: Admitted, routing: Routing, layout: Layout, required: frozenset[int], budget: int
     ) -> None:
         self.skill, self.routing, self.layout, self.required = skill, routing, layout, required
-        self.needs = needs(skill.tree)
+        self.needs, self.signposts = skill.needs, frozenset(skill.needs.signposts)
         self.kept: set[int] = set()
         self.sent: set[int] = set()  # chosen, and left out because the agent has them
         self.size = 0  # characters paid for
@@ -54,15 +57,17 @@ class Block:
 
     def closure(self, positions: Iterable[int]) -> set[int]:
         """These units with all that they need."""
-        found, units, sizes = set(positions), self.skill.tree.units, self.skill.sizes
-        for run in {self.needs.steps[p] for p in found if p in self.needs.steps}:
-            if sizes[run.stop] - sizes[run.start] <= min(_STEPS, self._budget / 2):
-                found.update(run)
+        found, units, needs = set(positions), self.skill.tree.units, self.needs
+        for start, stop in _runs(needs.steps, found):
+            if needs.sizes[stop] - needs.sizes[start] <= min(_STEPS, self._budget / 2):
+                found.update(range(start, stop))
         if self._set_up and any(units[p].kind in ("step", "code") for p in found):
             found |= self._set_up
         if self._safety and any(found):
             found |= self._safety
-        found.update(*[self.needs.local[p] for p in found])
+        for start, stop in _runs(needs.fenced, found):
+            found.update(range(start, stop))
+        found.update(*map(needs.local.__getitem__, found))
         found -= self._ruled_out
         return {self._replaced.get(p, p) for p in found} if self._replaced else found
 
@@ -90,8 +95,5 @@ class Block:
         return new
 
     def is_large(self, position: int) -> bool:
-        """Whether a subtree that does not fit is worth having in part.
-
-        A scrap of a short one only misleads.
-        """
+        """Whether a subtree that does not fit is worth having in part. A scrap of a short one misleads."""
         return self.skill.size(position) > min(self._budget / 2, 2_500)

@@ -112,7 +112,7 @@ class Composer:
         # Some room is held back to name what is left out, unless all of it fits.
         fits = sum(block.skill.size(0) for block in blocks) < self.budget
         room = self.budget - (0 if fits else min(self.budget // 25, _TITLES * len(blocks)))
-        (pack if self.options.drill_down else pack_in_order)(blocks, room)
+        (pack if self.options.drill_down else pack_in_order)(blocks, room, self.snapshot.idf)
         return blocks
 
     def _text(self, blocks: list[Block]) -> str:

@@ -12,8 +12,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from skillgraph.engine.block import Block
 from skillgraph.engine.layout import SEPARATOR
+from skillgraph.index.segment import Floats, Ints, tally
 
 _BASE = 0.3  # the worth of a piece with none of the task's words, beside 1 more for the most relevant
 _CODE = 3.0  # how many times more a piece is worth again for being all code
@@ -26,69 +29,75 @@ _REPEAT = 0.1  # what a term still adds when it was shown before; a rare term ad
 
 
 class _Piece(NamedTuple):
+    """The units of a block from `start` to `stop`. `rate` is its worth for each character."""
+
     priority: float  # minus the gain per character when it was last looked at
     block: int
-    span: tuple[int, int]
-    worth: float
+    start: int
+    stop: int
+    rate: float
+    terms: Ints  # distinct
 
 
 class _Packer:
-    def __init__(self, blocks: Sequence[Block], budget: int) -> None:
+    def __init__(self, blocks: Sequence[Block], budget: int, rarity: Floats) -> None:
         self._blocks = blocks
         self._room = budget + len(SEPARATOR) + 1  # the last block has no separator, nor a final line break
         self._doubtful = max(budget * _DOUBTFUL_SHARE, _DOUBTFUL_LEAST)
-        self._covered: set[int] = set()
+        self._gains = rarity + _REPEAT  # by term id
 
     def take(self, block: Block, positions: Iterable[int]) -> bool:
         needed = block.closure(positions)
         cost = block.cost(needed)
-        is_capped = block is not self._blocks[0] and not block.skill.choice.is_likely
-        if cost > min(self._room, self._doubtful - block.size if is_capped else math.inf):
+        if cost > self._room_for(block):
             return False
         self._room -= cost
         block.size += cost
         for position in block.keep(needed):
-            self._covered |= block.skill.terms(position, position + 1)
+            self._gains.put(block.skill.terms(position, position + 1), _REPEAT)
         return True
 
-    def _piece(self, i: int, start: int, stop: int, worth: float | None = None) -> _Piece:
+    def _room_for(self, block: Block) -> float:
+        is_capped = block is not self._blocks[0] and not block.skill.choice.is_likely
+        return min(self._room, self._doubtful - block.size) if is_capped else self._room
+
+    def _pieces(self, i: int, spans: list[tuple[int, int]]) -> list[_Piece]:
+        if not spans:
+            return []
         block = self._blocks[i]
-        skill = block.skill
-        size = skill.sizes[stop] - skill.sizes[start]
-        if worth is None:
-            code = (skill.code[stop] - skill.code[start]) / max(size, 1)
-            worth = skill.share**_SHARE_POWER * (_BASE + max(skill.relevance[start:stop]))
-            worth *= _INTRO if start == 0 else 1 + _CODE * code
-            worth *= _SIGNPOST if start in block.needs.signposts else 1
-        terms = skill.terms(start, stop)
-        gain = sum(map(skill.rarity.__getitem__, terms - self._covered)) + _REPEAT * len(terms)
-        return _Piece(-worth * gain / (size + _OVERHEAD), i, (start, stop), worth)
+        texts = [block.skill.terms(*span) for span in spans]
+        owners = np.repeat(np.arange(len(spans)) << 32, list(map(len, texts)))
+        held, _ = tally(np.concatenate(texts) | owners)
+        owners, terms = held >> 32, held & (2**32 - 1)
+        gains = np.bincount(owners, self._gains.take(terms), len(spans)).tolist()
+        cuts = owners.searchsorted(np.arange(len(spans) + 1)).tolist()
+        rates = [_rate(block, *span) for span in spans]
+        return [
+            _Piece(-rate * gain, i, *span, rate, terms[low:high])
+            for span, rate, gain, low, high in zip(spans, rates, gains, cuts, cuts[1:], strict=False)
+        ]
 
     def pieces(self, i: int) -> list[_Piece]:
-        block = self._blocks[i]
-        roots = [p for p, verdict in block.routing.items() if verdict.action in ("accept", "rewrite")]
-        return [self._piece(i, p, block.skill.tree.subtree(p).stop) for p in roots]
+        """What the verifier accepted, and last the text before the first section, if it is to compete."""
+        routing, ends = self._blocks[i].routing, self._blocks[i].skill.tree.ends
+        spans = [(p, ends[p]) for p, verdict in routing.items() if verdict.action in ("accept", "rewrite")]
+        return self._pieces(i, [*spans, (0, 1)] if routing[0].action == "decompose" else spans)
 
     def _parts(self, i: int, position: int) -> list[_Piece]:
         block, tree = self._blocks[i], self._blocks[i].skill.tree
-        below = [] if position in block.layout.rewritten else tree.below[position]
-        parts = [self._piece(i, p, tree.subtree(p).stop) for p in below]
-        return [self._piece(i, 0, 1), *parts] if below and position == 0 else parts
+        spans = [] if position in block.layout.rewritten else [(p, tree.ends[p]) for p in tree.below[position]]
+        return self._pieces(i, [(0, 1), *spans] if spans and position == 0 else spans)
 
     def open(self, i: int, pieces: list[_Piece]) -> None:
-        """Give a skill its most relevant piece that fits.
-
-        Failing that, its description and where to read it.
-        """
+        """Give a skill its most relevant piece that fits, or else its description and where to read it."""
         block = self._blocks[i]
 
         def relevance(piece: _Piece) -> tuple[bool, float]:
-            start, stop = piece.span
-            return start not in block.needs.signposts, max(block.skill.relevance[start:stop])
+            return piece.start not in block.signposts, max(block.skill.relevance[piece.start : piece.stop])
 
         pieces.sort(key=relevance)
         while pieces and not block.is_open:
-            start, stop = pieces.pop().span
+            _, _, start, stop, *_ = pieces.pop()
             is_divisible = stop > start + 1 and (i == 0 or block.is_large(start))  # the first, even in scraps
             if not self.take(block, range(start, stop)) and is_divisible:
                 for part in self._parts(i, start):
@@ -104,48 +113,51 @@ class _Packer:
         """
         heapq.heapify(heap)
         while heap and self._blocks[0].size < most:
-            _, i, (start, stop), worth = heapq.heappop(heap)
+            _, i, start, stop, rate, terms = heapq.heappop(heap)
             block = self._blocks[i]
             is_divisible = stop > start + 1 and block.is_large(start)
             as_written = start > 0 and start not in block.layout.rewritten
-            if as_written and not is_divisible and block.skill.size(start) > self._room:
+            if as_written and not is_divisible and block.skill.size(start) > self._room_for(block):
                 continue
-            fresh = self._piece(i, start, stop, worth)
-            if heap and fresh.priority > 0.95 * heap[0].priority:
-                heapq.heappush(heap, fresh)
-                continue
-            if self._may_take(block, start, stop) and not self.take(block, range(start, stop)):
-                for piece in self._parts(i, start) if is_divisible else ():
+            priority = -rate * float(np.add.reduce(self._gains.take(terms)))
+            if heap and priority > 0.95 * heap[0].priority:
+                heapq.heappush(heap, _Piece(priority, i, start, stop, rate, terms))
+            elif _may_take(block, start, stop) and not self.take(block, range(start, stop)) and is_divisible:
+                for piece in self._parts(i, start):
                     heapq.heappush(heap, piece)
 
-    def _may_take(self, block: Block, start: int, stop: int) -> bool:
-        """A skill does not come in for a piece that says little."""
-        if block.is_open or len(block.skill.tree.units) == 1:
-            return True
-        return stop > 1 and start not in block.needs.signposts
 
-    def intro(self, i: int) -> list[_Piece]:
-        """The text before the first section competes like a piece."""
-        return [self._piece(i, 0, 1)] if self._blocks[i].routing[0].action == "decompose" else []
+def _rate(block: Block, start: int, stop: int) -> float:
+    skill, needs = block.skill, block.needs
+    size, code = needs.sizes[stop] - needs.sizes[start], needs.code[stop] - needs.code[start]
+    worth: float = skill.share**_SHARE_POWER * (_BASE + max(skill.relevance[start:stop]))
+    worth *= _INTRO if start == 0 else 1 + _CODE * code / (size or 1)
+    return worth * (_SIGNPOST if start in block.signposts else 1) / (size + _OVERHEAD)
 
 
-def pack(blocks: Sequence[Block], budget: int) -> None:
-    """Fill each block's `kept`. The blocks are best first."""
-    packer = _Packer(blocks, budget)
-    waiting = [packer.pieces(i) for i in range(len(blocks))]
+def _may_take(block: Block, start: int, stop: int) -> bool:
+    """A skill does not come in for a piece that says little."""
+    return block.is_open or len(block.skill.tree.units) == 1 or (stop > 1 and start not in block.signposts)
+
+
+def pack(blocks: Sequence[Block], budget: int, rarity: Floats) -> None:
+    """Fill each block's `kept`. The blocks are best first, and `rarity` is by term id."""
+    packer, waiting = _Packer(blocks, budget, rarity), []
     for i, block in enumerate(blocks):
+        pieces = packer.pieces(i)
+        intro = [pieces.pop()] if block.routing[0].action == "decompose" else []
         # A likely skill gets one piece before any gets a second, so that each need is served.
         if i == 0 or block.skill.choice.is_likely:
-            packer.open(i, waiting[i])
-        waiting[i] += packer.intro(i)
+            packer.open(i, pieces)
+        waiting.append(pieces + intro)
     if blocks:
         packer.fill(waiting[0], most=budget * _LEADER_SHARE)
         packer.fill([piece for pieces in waiting for piece in pieces])
 
 
-def pack_in_order(blocks: Sequence[Block], budget: int) -> None:
+def pack_in_order(blocks: Sequence[Block], budget: int, rarity: Floats) -> None:
     """No drill-down: each skill from its start, until the budget is spent."""
-    packer = _Packer(blocks, budget)
+    packer = _Packer(blocks, budget, rarity)
     for block in blocks:
         whole = range(block.layout.main_units)
         if not packer.take(block, whole) and not all(packer.take(block, [position]) for position in whole):

@@ -31,24 +31,18 @@ def route(
     while level:
         visits = {}
         for i, position in level:
-            skill = skills[i]
-            fits = (
-                position == 0
-                and len(skill.tree.files) == 1
-                and skill.size(0) <= max(room, budget * skill.share)
-            )
-            if position in settled[i]:
-                routings[i][position] = settled[i][position]
-            elif fits and skill.choice.tier == "compatible":
-                routings[i][position] = Verdict("accept", "the skill is compatible, and fits")
-            else:
-                visits[i, position] = _visit(skill, position, budget)
+            skill, verdict = skills[i], settled[i].get(position)
+            if not verdict and position == 0 and _goes_whole(skill, max(room, budget * skill.share)):
+                verdict = Verdict("accept", "the skill is compatible, and fits")
+            if not verdict:
+                verdict = _judge(skill, position, budget)
+                if verifier:
+                    visits[i, position] = Visit(skill.tree, position, skill.best(position), verdict)
+            routings[i][position] = verdict
         if verifier and visits:
             verdicts = verifier.judge(request, list(visits.values()), guidance)
-        else:
-            verdicts = [visit.default for visit in visits.values()]
-        for (i, position), verdict in zip(visits, verdicts, strict=True):
-            routings[i][position] = verdict
+            for (i, position), verdict in zip(visits, verdicts, strict=True):
+                routings[i][position] = verdict
         level = [
             (i, child)
             for i, position in level
@@ -56,6 +50,10 @@ def route(
             for child in skills[i].tree.below[position]
         ]
     return routings
+
+
+def _goes_whole(skill: Admitted, room: float) -> bool:
+    return skill.choice.tier == "compatible" and len(skill.tree.files) == 1 and skill.size(0) <= room
 
 
 def _settled(skill: Admitted, rules: Mapping[str, VerifierRule], registry: Registry) -> Routing:
@@ -76,29 +74,19 @@ def _settled(skill: Admitted, rules: Mapping[str, VerifierRule], registry: Regis
     return settled
 
 
-def _visit(skill: Admitted, position: int, budget: int) -> Visit:
+def _judge(skill: Admitted, position: int, budget: int) -> Verdict:
     """The local verifier's verdict. It never rewrites."""
-    tree = skill.tree
-    stop = tree.subtree(position).stop
-    unit, most = tree.units[position], max(skill.relevance[position:stop])
-    size = skill.sizes[stop] - skill.sizes[position]
-    needed = _NEEDED if unit.file == tree.units[0].file else _NEEDED_BESIDE
-    has_subsections = size > _WHOLE_WITH_SUBSECTIONS and any(
-        tree.units[child].kind == "section" for child in tree.below[position]
-    )
-    whole = min(_WHOLE_WITH_SUBSECTIONS if has_subsections else _WHOLE, budget / 2)
+    units, below = skill.tree.units, skill.tree.below[position]
+    unit, most, size = units[position], skill.best(position), skill.size(position)
     if unit.kind == "script":
-        verdict = Verdict("skip", "a script is run, not read")
-    elif position and most < needed and _skippable(skill, position):
-        verdict = Verdict("skip", f"relevance {most:.2f} is too low")
-    elif not tree.below[position] or (position and size <= whole):
-        verdict = Verdict("accept", f"relevance {most:.2f}")
-    else:
-        verdict = Verdict("decompose", f"relevance up to {most:.2f}, and too long to judge as one")
-    return Visit(tree, position, most, verdict)
-
-
-def _skippable(skill: Admitted, position: int) -> bool:
-    """Sections are skipped, not the paragraphs inside one. If no section stands out, none is ruled out."""
-    is_section = skill.tree.units[position].kind in ("section", "file")
-    return is_section and (skill.peak > 0.3 or skill.tree.units[position].kind == "file")
+        return Verdict("skip", "a script is run, not read")
+    # Sections are skipped, not the paragraphs inside one. If no section stands out, none is ruled out.
+    is_skippable = unit.kind == "file" or (unit.kind == "section" and skill.peak > 0.3)
+    if is_skippable and most < (_NEEDED if unit.file == units[0].file else _NEEDED_BESIDE):
+        return Verdict("skip", f"relevance {most:.2f} is too low")
+    is_long = size > min(_WHOLE, budget / 2) or (
+        size > _WHOLE_WITH_SUBSECTIONS and any(units[child].kind == "section" for child in below)
+    )
+    if below and (is_long or position == 0):
+        return Verdict("decompose", f"relevance up to {most:.2f}, and too long to judge as one")
+    return Verdict("accept", f"relevance {most:.2f}")

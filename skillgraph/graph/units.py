@@ -94,11 +94,12 @@ class Tree:
         return below
 
     @cached_property
-    def _ends(self) -> list[int]:
+    def ends(self) -> list[int]:
+        """For each unit, the position after its subtree."""
         ends = list(range(1, len(self.units) + 1))
         for position in range(len(self.units) - 1, 0, -1):
-            above = self.units[position].under
-            ends[above] = max(ends[above], ends[position])
+            if ends[position] > ends[above := self.units[position].under]:
+                ends[above] = ends[position]
         return ends
 
     def position(self, unit_id: str) -> int:
@@ -110,7 +111,7 @@ class Tree:
 
     def subtree(self, position: int) -> range:
         """The positions of a unit and of everything that stands under it, nested subsections included."""
-        return range(position, self._ends[position])
+        return range(position, self.ends[position])
 
     def text(self, position: int = 0) -> str:
         """The source text of a subtree, within the file that its root is in."""

@@ -21,7 +21,7 @@ from skillgraph.index.snapshot import Snapshot
 from skillgraph.models.encoders import Encoder
 from skillgraph.settings import Settings
 
-FORMAT = 5  # raise it with any change to the parse, the terms, the edges or the arrays
+FORMAT = 6  # raise it with any change to the parse, the needs, the terms, the edges or the arrays
 _UNUSED_SECONDS = 60 * 86_400
 
 

@@ -1,17 +1,18 @@
 """A segment: some skills as flat arrays. A snapshot is a base segment and at most one small overlay."""
 
 import os
-import zlib
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import lz4.block
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 from scipy.sparse import csr_array
 
+from skillgraph.graph.needs import Needs, needs
 from skillgraph.graph.units import Layer, Tree, Unit
 
 # These name the intent; numpy's own annotations lose the element type too easily to check it.
@@ -43,7 +44,7 @@ class Segment:
 
     labels: NDArray[np.uint8]  # JSON: the skills' ids and digests
     manual: NDArray[np.bool_]
-    trees: NDArray[np.uint8]  # compressed JSON, one tree after another
+    trees: NDArray[np.uint8]  # compressed JSON, one tree after another, each with its needs
     trees_at: Ints
     vectors: NDArray[np.float32]
     basis: NDArray[np.float32]  # (dimensions, k): the directions in which the base's vectors lie most
@@ -104,15 +105,18 @@ class Segment:
             "summary_bm25": csr_array((self.summary_bm25, self.summary_rows, self.summary_at), shape),
         }
 
-    def tree(self, local: int) -> Tree:
-        stored = from_json(zlib.decompress(self.trees[self.trees_at[local] : self.trees_at[local + 1]].data))
-        units = tuple(Unit(id, _LAYERS[layer], *rest) for id, layer, *rest in stored.pop("units"))
+    def read(self, local: int) -> tuple[Tree, Needs]:
+        start, stop = self.trees_at[local : local + 2].tolist()
+        stored, (ids, layers, *rest), needed = from_json(lz4.block.decompress(self.trees[start:stop].data))
+        units = tuple(map(Unit._make, zip(ids, map(_LAYERS.__getitem__, layers), *rest, strict=True)))
         stored |= {name: tuple(stored[name]) for name in ("requires", "files", "warnings")}
-        return Tree(**stored, units=units)
+        return Tree(**stored, units=units), Needs(*needed)
 
 
 def dump_tree(tree: Tree) -> bytes:
-    return zlib.compress(to_json({field.name: getattr(tree, field.name) for field in fields(tree)}), 1)
+    """The units go by column, which is the quickest to read."""
+    own = {field.name: getattr(tree, field.name) for field in fields(tree) if field.name != "units"}
+    return bytes(lz4.block.compress(to_json([own, list(zip(*tree.units, strict=True)), needs(tree)])))
 
 
 def find(sorted_keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:
@@ -126,6 +130,11 @@ def find(sorted_keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:
 def runs(starts: Ints, lengths: Ints) -> Ints:
     """The positions start, start + 1, … of each run, end to end."""
     return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths))
+
+
+def tally(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and how often each occurs."""
+    return np.unique(values, return_counts=True)
 
 
 def rarity(frequency: Ints, skills: int) -> Floats:

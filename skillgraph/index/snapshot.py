@@ -1,7 +1,7 @@
 """An immutable view of a library, which is all that the engine reads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillgraph.errors import NotFoundError
+from skillgraph.graph.needs import Needs
 from skillgraph.graph.registry import Registry
 from skillgraph.graph.units import Link, Tree, owners
 from skillgraph.index.build import build_segment
@@ -121,12 +122,14 @@ class Snapshot:
         return self.rows[id]
 
     @cached_property
-    def _trees(self) -> Any:
-        return lru_cache(maxsize=256)(Segment.tree)
+    def _read(self) -> Callable[[Segment, int], tuple[Tree, Needs]]:
+        return lru_cache(maxsize=256)(Segment.read)
+
+    def read(self, id: str) -> tuple[Tree, Needs]:
+        return self._read(*self.place(self._row(id)))
 
     def tree(self, id: str) -> Tree:
-        tree: Tree = self._trees(*self.place(self._row(id)))
-        return tree
+        return self.read(id)[0]
 
     def owner(self, unit_id: str) -> str | None:
         """The id of the skill that a unit id belongs to."""

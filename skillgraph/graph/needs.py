@@ -1,9 +1,8 @@
 """What must come with a unit for it to be read safely: its headings, its warnings and its set-up."""
 
 import re
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import groupby
+from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from skillgraph.graph.units import Tree
 
@@ -38,55 +37,54 @@ _SHORT = 400  # characters up to which a section's opening paragraph, or a comma
 _HEADINGS = ("section", "file", "script")
 
 
-@dataclass(frozen=True)
-class Needs:
-    """`local` gives, by position, the other units that must be shown with it, and `steps` the run of steps
-    that a step is one of. The `set_up` sections go with any step or code, and the `safety` units with
-    anything.
+class Needs(NamedTuple):
+    """What packing asks of a skill's text. It depends on no task, so a snapshot stores it.
+
+    By position: `local` gives the other units that must be shown with a unit, and `steps` and `fenced` the
+    start and stop of the run of steps, or the code block, that it is a part of, if any. `sizes` are the
+    offsets of the units' texts laid end to end, and `code` the same, counting only units that hold code.
+    The `set_up` sections go with any step or code, and the `safety` units with anything.
     """
 
-    local: list[tuple[int, ...]]
-    steps: dict[int, range]
+    local: list[list[int]]
+    steps: list[list[int]]
+    fenced: list[list[int]]
+    sizes: list[int]
+    code: list[int]
     set_up: list[int]
     safety: list[int]
-    signposts: frozenset[int]
+    signposts: list[int]
     intro_warns: bool
 
 
-@lru_cache(maxsize=256)
 def needs(tree: Tree) -> Needs:
-    titles = {p: unit.title.lower() for p, unit in enumerate(tree.units) if unit.kind == "section"}
-    runs = [
-        list(run)
-        for (kind, _), run in groupby(range(len(tree.units)), lambda p: _listed(tree, p))
-        if kind == "step"
-    ]
+    units = tree.units
+    titles = {p: unit.title.lower() for p, unit in enumerate(units) if unit.kind == "section"}
+    steps: list[list[int]] = []
+    for (kind, _), run in groupby(units, lambda unit: (unit.kind, unit.under)):
+        count = len(list(run))
+        steps += [[len(steps), len(steps) + count] if kind == "step" else []] * count
+    signposts = (root for root, title in titles.items() if _SIGNPOST_TITLE.fullmatch(title))
     return Needs(
         local=_local(tree),
-        steps={p: range(run[0], run[-1] + 1) for run in runs for p in run},
+        steps=steps,
+        fenced=_fenced(tree),
+        sizes=list(accumulate((len(unit.text) for unit in units), initial=0)),
+        code=list(accumulate((len(unit.text) * ("```" in unit.text) for unit in units), initial=0)),
         set_up=[p for p, title in titles.items() if _SET_UP_TITLE.fullmatch(title)],
         safety=[p for p, title in titles.items() if _SAFETY_TITLE.match(title)],
-        signposts=frozenset(
-            p
-            for root, title in titles.items()
-            if _SIGNPOST_TITLE.fullmatch(title)
-            for p in tree.subtree(root)
-        ),
-        intro_warns=_warns(tree.units[0].text[tree.body :].lower()),
+        signposts=[p for root in signposts for p in tree.subtree(root)],
+        intro_warns=_warns(units[0].text[tree.body :].lower()),
     )
-
-
-def _listed(tree: Tree, position: int) -> tuple[str, int]:
-    return tree.units[position].kind, tree.units[position].under
 
 
 def _warns(text: str) -> bool:
     return any(phrase in text for phrase in _WARNING_PHRASES) or bool(_WARNING.search(text))
 
 
-def _local(tree: Tree) -> list[tuple[int, ...]]:
+def _local(tree: Tree) -> list[list[int]]:
     units = tree.units
-    local: list[tuple[int, ...]] = [() for _ in units]
+    local: list[list[int]] = [[] for _ in units]
     for above, children in enumerate(tree.below):
         if not children:
             continue
@@ -103,10 +101,7 @@ def _local(tree: Tree) -> list[tuple[int, ...]]:
             if units[p].file == units[above].file:
                 # A long run of cautions is a topic of its own; a unit takes the nearest few.
                 nearest = sorted(warnings, key=lambda other: abs(other - p))[:4]
-                local[p] = (*inherited, *nearest, *(other for other in set_up if other < p))
-    for run in _fenced_runs(tree):
-        together = tuple({other for p in run for other in (p, *local[p])})
-        local[run.start : run.stop] = [together] * len(run)
+                local[p] = [*inherited, *nearest, *(other for other in set_up if other < p)]
     return local
 
 
@@ -114,11 +109,14 @@ def _sets_up(text: str, opens_section: bool) -> bool:
     return bool(_SET_UP.match(text) or (len(text) <= _SHORT and (opens_section or _SET_UP_CODE.search(text))))
 
 
-def _fenced_runs(tree: Tree) -> list[range]:
+def _fenced(tree: Tree) -> list[list[int]]:
     """Units that a reader takes for one code block: Markdown ends a fence early where fences are nested."""
     fenced = (
         (p, unit.text) for p, unit in enumerate(tree.units) if unit.kind != "script" and "```" in unit.text
     )
     odd = [p for p, text in fenced if text.count("```") != 2 and len(_FENCE.findall(text)) % 2]
-    pairs = zip(odd[::2], odd[1::2], strict=False)
-    return [range(a, b + 1) for a, b in pairs if tree.units[a].file == tree.units[b].file]
+    runs: list[list[int]] = [[]] * len(tree.units)
+    for first, last in zip(odd[::2], odd[1::2], strict=False):
+        if tree.units[first].file == tree.units[last].file:
+            runs[first : last + 1] = [[first, last + 1]] * (last + 1 - first)
+    return runs
