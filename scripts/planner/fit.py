@@ -27,7 +27,7 @@ from skillgraph.runs.retrieval import hide_gold, term_recall
 
 LEAD_RIDGE, RIDGE = 0.0007, 0.0005
 # The share of real tasks that each gate may turn away, on small libraries and on a large one.
-MISSED = {"talk": (0.012, 0.006), "cover": (0.025, 0.008)}
+MISSED = {"talk": (0.012, 0.006), "cover": (0.018, 0.008)}
 THRESHOLD = 0.04  # low, because a skill near it wins only the room that surer ones leave
 PARTNER_BOOST = 3
 COMPATIBLE_PRECISION = 0.85

@@ -53,7 +53,8 @@ class _Admission:
     def prerequisites(self) -> dict[int, int]:
         """For each candidate that an admitted skill needs and that is not in yet, that skill."""
         lateral = self.candidates.lateral
-        edges = lateral[lateral["kind"] == links.NEEDS][["source", "target"]].tolist()
+        needed = lateral["kind"] == links.NEEDS
+        edges = list(zip(lateral["source"][needed].tolist(), lateral["target"][needed].tolist(), strict=True))
         likely = [i for i in self.taken if i == self.taken[0] or self.plan.scores[i] >= LIKELY]
         found = {target: i for i in reversed(likely) for source, target in edges if source == i}
         wanted = sorted(found.keys() - set(self.taken), key=lambda i: (self.taken.index(found[i]), i))
@@ -80,10 +81,12 @@ def admit(
     admission.taken += needed_by
     reasons |= {i: f"a prerequisite of {needer}" for i, needer in needed_by.items()}
 
+    signals = np.array(list(candidates.signals.values())).T.round(3)
+
     def choice(i: int) -> SkillChoice:
         score = float(plan.scores[i])
         tier: Tier = "compatible" if score >= plan.compatible else "partial"
-        evidence = {name: round(float(signal[i]), 3) for name, signal in candidates.signals.items()}
+        evidence = dict(zip(candidates.signals, signals[i].tolist(), strict=True))
         return SkillChoice(
             candidates.ids[i],
             score,

@@ -10,7 +10,7 @@ from skillgraph.engine.matches import Matches, match_units
 from skillgraph.engine.neighbourhood import SkillEdges, spread
 from skillgraph.engine.options import Options
 from skillgraph.engine.query import Query
-from skillgraph.engine.seeds import Seeds, best, piece_fit
+from skillgraph.engine.seeds import Seeds
 from skillgraph.index import links
 from skillgraph.index.segment import Floats, Ints
 from skillgraph.index.snapshot import Snapshot
@@ -22,9 +22,9 @@ _NEIGHBOURS = 8
 
 @dataclass(frozen=True)
 class Candidates:
-    """Every array has a row for each of `ids`, which begin with the best seeds, in order.
+    """Every array has an entry for each of `ids`, which begin with the best seeds, in order.
 
-    `signals` do not depend on which library it is. The `piece_` arrays have a column for each piece of
+    `signals` do not depend on which library it is. The `piece_` arrays have a row for each piece of
     the task. `lateral` holds the edges among the candidates, whose ends are places in `ids`.
     """
 
@@ -35,7 +35,7 @@ class Candidates:
     vectors: Floats
     signals: dict[str, Floats]
     piece_dense: Floats
-    piece_bm25: Floats
+    piece_fit: Floats
     matches: Matches
     lateral: NDArray[np.void]
 
@@ -43,32 +43,28 @@ class Candidates:
 def find_candidates(
     snapshot: Snapshot, edges: SkillEdges, query: Query, options: Options, also: Sequence[str] = ()
 ) -> Candidates:
-    """The snapshot must hold a selectable skill.
-
-    `also` names skills to consider whatever their seed score.
-    """
+    """The snapshot must hold a selectable skill. `also` names skills to consider whatever their seeds."""
     seeds = Seeds(snapshot, query)
     named = [row for id in also if (row := snapshot.rows.get(id)) is not None and snapshot.selectable[row]]
     rows = _shortlist(seeds, edges, options, named)
     evidence, matches, lateral = seeds.evidence(rows), match_units(snapshot, query, rows), edges.among(rows)
-    signals = evidence.signals | matches.signals | {"walk": np.zeros(len(rows))}
+    signals = evidence.named() | matches.signals | {"walk": np.zeros(len(rows))}
     if options.walk:
         degrees = edges.degrees[rows]
         signals["walk"] = spread(query, signals["seed"], matches, lateral, degrees, options.degree_correction)
     ids = [snapshot.ids[row] for row in rows.tolist()]
-    pieces = evidence.piece_dense, evidence.piece_bm25
-    return Candidates(snapshot, query, ids, rows, evidence.vectors, signals, *pieces, matches, lateral)
+    pieces = evidence.piece_dense, evidence.piece_fit
+    return Candidates(snapshot, query, ids, rows, snapshot.vectors(rows), signals, *pieces, matches, lateral)
 
 
 def _shortlist(seeds: Seeds, edges: SkillEdges, options: Options, also: list[int]) -> Ints:
     """The best seeds in order, the best for each piece of the task, and what the very best lead to."""
     pool = seeds.pool()
     evidence = seeds.evidence(pool)
-    scores = evidence.signals["seed"]
-    parts = [pool[best(scores, options.shortlist)]]
-    if evidence.piece_dense.shape[1] > 1:
-        fits = piece_fit(evidence.piece_dense, evidence.piece_bm25) + 0.1 * scores[:, None]
-        parts.append(pool[np.argsort(-fits, axis=0, kind="stable")[:_FOR_EACH_PIECE].ravel()])
+    parts = [pool[(-evidence.seed).argsort(kind="stable")[: options.shortlist]]]
+    if len(evidence.piece_fit) > 1:
+        misfits = -0.1 * evidence.seed - evidence.piece_fit
+        parts.append(pool[misfits.argsort(kind="stable")[:, :_FOR_EACH_PIECE].T.ravel()])
     if options.walk:
         onward = edges.leaving(parts[0][:_NEIGHBOURS_OF])
         wanted = (onward["kind"] == links.NEEDS) | (onward["kind"] == links.CO_USED)

@@ -7,6 +7,7 @@ is more than small talk, and whether the library covers it.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -51,32 +52,34 @@ class GeneralPlanner:
             sum(weight * given[name] for name, weight in gate.items()) for gate in (self.talk, self.cover)
         ]
 
-    def _chances(self, partners: Floats, needs: features.NeedFeatures, taken: list[int]) -> Floats:
-        chances = partners.copy()
-        if len(needs.champions) > 1:
-            needed = sigmoid(_apply(self.need, features.NEED, needs.given(taken)))
-            np.maximum.at(chances, needs.champions, needed * (needed >= _NEED_FROM))
-        chances[taken] = 0
-        return chances
+    def _chances(self, candidates: Candidates, logits: Floats) -> Callable[[list[int]], Floats]:
+        """Each skill's chance of being wanted, as a function of those that are taken."""
+        table = features.partner_features(candidates, logits, self.lead["walk"])
+        partners = sigmoid(_apply(self.partner, features.PARTNER, table))
+        needs = features.NeedFeatures(candidates, logits) if len(candidates.piece_fit) > 1 else None
+
+        def given(taken: list[int]) -> Floats:
+            chances = partners.copy()
+            if needs:
+                needed = sigmoid(_apply(self.need, features.NEED, needs.given(taken)))
+                np.maximum.at(chances, needs.champions, needed * (needed >= _NEED_FROM))
+            chances[taken] = 0
+            return chances
+
+        return given
 
     def plan(self, candidates: Candidates) -> Plan:
         logits = self.logits(candidates)
-        table = features.partner_features(candidates, logits, self.lead["walk"])
-        partners, needs = (
-            sigmoid(_apply(self.partner, features.PARTNER, table)),
-            features.NeedFeatures(candidates, logits),
-        )
+        chances = self._chances(candidates, logits)
         taken, steps = [int(logits.argmax())], [max(1 / np.exp(logits - logits.max()).sum(), self.threshold)]
-        scores = self._chances(partners, needs, taken)
-        while scores.max() >= self.threshold and len(taken) < _MOST:
-            taken.append(int(scores.argmax()))
-            steps.append(scores.max())
-            scores = self._chances(partners, needs, taken)
-        # The scores are also the order: a skill scores no less than those taken after it, or left.
-        scores *= min(1.0, 0.999 * self.threshold / max(scores.max(), 1e-9))
-        scores[taken] = np.maximum.accumulate(steps[::-1])[::-1] * 0.9999 + np.linspace(
-            1e-4, 5e-5, len(taken)
-        )
+        scores = chances(taken)
+        while (best := scores[next_one := int(scores.argmax())]) >= self.threshold and len(taken) < _MOST:
+            taken.append(next_one)
+            steps.append(best)
+            scores = chances(taken)
+        # The scores are also the order: a skill scores more than those taken after it, or left.
+        scores *= min(1.0, 0.999 * self.threshold / max(best, 1e-9))
+        scores[taken] = [max(steps[i:]) * 0.9999 + 1e-4 - 1e-5 * i for i in range(len(taken))]
         chance = float(sigmoid(min(self.gates(candidates, logits))))
         return Plan(scores, chance, 0.5, self.threshold, self.compatible, _MOST, companions=True)
 

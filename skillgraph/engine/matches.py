@@ -12,6 +12,7 @@ NAME, DESCRIPTION, POLICY = range(3)  # a skill's first spans; the unit at posit
 
 # The usual number of terms in a skill, a section and a unit.
 _SKILL, _SECTION, _UNIT = 900, 90, 25
+_RIVALS = 40  # a phrase is rare against about this many skills
 
 
 @dataclass(frozen=True)
@@ -35,73 +36,61 @@ class Matches:
 
 
 def match_units(snapshot: Snapshot, query: Query, rows: Ints) -> Matches:
-    tokens, lengths, heading, firsts = _gather(snapshot, rows)
+    tokens, spans, counts = _gather(snapshot, rows)
     skills, size = len(rows), len(query.terms)
-    owner = np.repeat(np.arange(skills), np.diff(firsts))
-    tokens_at = np.concatenate([[0], np.cumsum(lengths)])
+    firsts, lengths = _offsets(counts), spans[:, 0]
+    owner, tokens_at = np.arange(skills).repeat(counts), _offsets(lengths)
+    heading = spans[:, 1] + firsts[owner]
     places = np.zeros(len(snapshot.idf), np.int16)
     places[query.terms] = np.arange(1, size + 1)
     found = places.take(tokens)
-    at = np.flatnonzero(found)
-    term, span = found[at].astype(np.int64) - 1, np.repeat(np.arange(len(lengths)), lengths)[at]
-    whose = owner[span]
-    in_summary = span - firsts[whose] < POLICY
-    length = np.diff(tokens_at[firsts]) / _SKILL
+    (at,) = (found > 0).nonzero()
+    term, span = found[at] - np.int64(1), np.arange(len(lengths), dtype=np.int32).repeat(lengths)[at]
+    whose, under = owner[span], heading[span]
+    place = span - firsts[whose]
+    length = np.add.reduceat(lengths, firsts[:-1]) / _SKILL
 
-    counts = np.bincount(whose * size + term, 1 + 2.0 * in_summary, skills * size).reshape(skills, size)
-    use = counts / (counts + 3 * (0.05 + 0.95 * length[:, None]))
+    uses = np.bincount(whose * size + term, 1 + 2.0 * (place < POLICY), skills * size).reshape(skills, size)
+    use = uses / (uses + 3 * (0.05 + 0.95 * length[:, None]))
     unit = _bm25(span, term, query.weights, lengths / _UNIT)
-    times = 1 + 2 * (
-        (heading[span] == span) & (span - firsts[whose] > POLICY)
-    )  # a heading's words count thrice
+    times = 1 + 2 * ((under == span) & (place > POLICY))  # a heading's words count thrice
     sizes = np.bincount(heading, lengths, len(lengths)) / _SECTION
-    section = _sections(query, np.repeat(heading[span], times), np.repeat(term, times), owner, sizes)
+    section = _sections(query, under.repeat(times), term.repeat(times), owner, sizes)
 
-    # Pairs of terms that are neighbours in the task too. A pair is rare if few of these skills hold it.
     pair = term[:-1] * size + term[1:]
-    hit = np.flatnonzero((np.diff(at) == 1) & (span[:-1] == span[1:]) & query.pairs[pair])
-    pairs, pair = np.unique(pair[hit], return_inverse=True)
-    held = np.zeros((len(pairs), skills), bool)
-    held[pair, whose[hit]] = True
-    left, right = np.divmod(pairs, max(size, 1))
-    rarity = np.sqrt(query.idf[left] + query.idf[right]) * np.log1p(40 / held.sum(axis=1))
-    top = in_summary[hit]
-
+    (hit,) = ((at[1:] == at[:-1] + 1) & (span[:-1] == span[1:]) & query.pairs[pair]).nonzero()
+    described = firsts[:-1] + DESCRIPTION
     signals = {
         "opening": use @ query.opening,
         "unit": np.maximum.reduceat(unit, firsts[:-1]),
         "section": np.maximum.reduceat(section, firsts[:-1]),
-        "phrase": _bm25(whose[hit], pair, rarity, length),
-        "summary_phrase": _bm25(whose[hit][top], pair[top], rarity, np.ones(skills)),
+        "phrase": _phrases(query, whose[hit], pair[hit], length),
+        "description_said": _said(snapshot.idf, tokens, found, tokens_at[described], lengths[described]),
     }
-    for name, offset in ("name_said", NAME), ("description_said", DESCRIPTION):
-        signals[name] = _said(
-            snapshot.idf, tokens, found, tokens_at[firsts[:-1] + offset], lengths[firsts[:-1] + offset]
-        )
     return Matches(firsts, tokens, tokens_at, owner, heading, unit, section, use, signals)
 
 
-def _gather(snapshot: Snapshot, rows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    tokens, starts, ends, headings, firsts = [], [], [], [], [0]
+def _gather(snapshot: Snapshot, rows: Ints) -> tuple[Ints, Ints, list[int]]:
+    """These skills' tokens and spans, end to end, and how many spans each has."""
+    tokens, spans = [], []
     for segment, local in map(snapshot.place, rows.tolist()):
-        low, high = segment.spans_at[local : local + 2].tolist()
-        tokens.append(segment.tokens[segment.tokens_at[low] : segment.tokens_at[high]])
-        starts.append(segment.tokens_at[low:high])
-        ends.append(segment.tokens_at[low + 1 : high + 1])
-        headings.append(segment.sections[low:high])
-        firsts.append(firsts[-1] + high - low)
-    heading = np.concatenate(headings) + np.repeat(firsts[:-1], np.diff(firsts))
-    return np.concatenate(tokens), np.concatenate(ends) - np.concatenate(starts), heading, np.array(firsts)
+        (start, first), (stop, after) = segment.cuts[local : local + 2].tolist()
+        tokens.append(segment.tokens[start:stop])
+        spans.append(segment.spans[first:after])
+    return np.concatenate(tokens, dtype=np.int64), np.concatenate(spans), list(map(len, spans))
+
+
+def _offsets(lengths: Ints | list[int]) -> Ints:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    offsets[1:] = lengths
+    return offsets.cumsum()
 
 
 def _saturated(document: Ints, term: Ints, length: Floats) -> tuple[Ints, Ints, Floats]:
-    """From occurrences: each document and term that meet, and BM25's share.
-
-    `length` is against the usual one.
-    """
+    """From occurrences: each document and term that meet, and BM25's share. `length` is 1 for the usual."""
     pairs, count = np.unique((document.astype(np.int64) << 20) | term, return_counts=True)
     documents = pairs >> 20
-    return documents, pairs & (2**20 - 1), count / (count + 1.2 * (0.4 + 0.6 * length[documents]))
+    return documents, pairs & (2**20 - 1), count / (count + (0.48 + 0.72 * length)[documents])
 
 
 def _bm25(document: Ints, term: Ints, weights: Floats, length: Floats) -> Floats:
@@ -117,9 +106,17 @@ def _sections(query: Query, section: Ints, term: Ints, owner: Ints, length: Floa
     return np.bincount(sections, shares * weights, len(length)).astype(np.float64)
 
 
+def _phrases(query: Query, skill: Ints, pair: Ints, length: Floats) -> Floats:
+    """BM25 on pairs of terms that are neighbours in the task too. A pair that few skills hold is rare."""
+    skills, pairs, shares = _saturated(skill, pair, length)
+    left, right = np.divmod(pairs, max(len(query.terms), 1))
+    rarity = np.sqrt(query.idf[left] + query.idf[right]) * np.log1p(_RIVALS / np.bincount(pairs)[pairs])
+    return np.bincount(skills, shares * rarity, len(length)).astype(np.float64)
+
+
 def _said(idf: Floats, tokens: Ints, found: Ints, starts: Ints, lengths: Ints) -> Floats:
     """For each run of tokens, the share of it that the task says too, by rarity."""
-    run = np.repeat(np.arange(len(starts)), lengths)
+    run = np.arange(len(starts)).repeat(lengths)
     inside = runs(starts, lengths)
     weights = idf[tokens[inside]]
     said = np.bincount(run, weights * (found[inside] > 0), len(starts))

@@ -8,7 +8,6 @@ all to them: so the walk finds what sets a skill apart from its look-alikes.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from skillgraph.engine.matches import POLICY, Matches
 from skillgraph.engine.query import Query
@@ -111,9 +110,9 @@ def spread(
         (np.full(len(lesser), beyond), lesser, np.full(len(lesser), _LEAK)),
     ]
     to, origin, weight = map(np.concatenate, zip(*steps, strict=True))
-    graph = csr_array((weight, (to, origin)), (beyond + 1, beyond + 1))
     start = np.concatenate(
         [np.zeros(skills), asked, _UNIT_MASS * evidence[spans] / evidence[spans].sum(), [0]]
     )
     hubs = np.concatenate([1 + _LATERAL_DEGREE * degrees, np.ones(len(lesser) + 1)])
-    return np.asarray(walk(graph, start, _RESTART, correction, hubs, tolerance=1e-2)[:skills] / prior)
+    reached = walk((to, origin, weight), start, _RESTART, correction, hubs, tolerance=1e-2)
+    return np.asarray(reached[:skills] / prior)

@@ -17,7 +17,7 @@ class Options:
     planner: Literal["auto", "general", "none"] = "auto"
     top_k: int | None = None
     drill_down: bool = True
-    shortlist: int = 40
+    shortlist: int = 30
     max_skills: int = 6
 
 

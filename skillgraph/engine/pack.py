@@ -16,13 +16,12 @@ import numpy as np
 
 from skillgraph.engine.block import Block
 from skillgraph.engine.layout import SEPARATOR
-from skillgraph.index.segment import Floats, Ints, tally
+from skillgraph.index.segment import Floats, Ints
 
-_BASE = 0.3  # the worth of a piece with none of the task's words, beside 1 more for the most relevant
-_CODE = 3.0  # how many times more a piece is worth again for being all code
+_BASE = 0.7  # the worth of a piece with none of the task's words, beside 1 more for the most relevant
+_CODE = 6.0  # how many times more a piece is worth again for being all code
 _INTRO, _SIGNPOST = 2.0, 0.2
-_SHARE_POWER = 0.75
-_LEADER_SHARE = 0.35  # of the budget, which the first skill has before others compete for the rest
+_LEADER_SHARE = 0.2  # of the budget, which the first skill has before others compete for the rest
 _DOUBTFUL_SHARE, _DOUBTFUL_LEAST = 0.25, 1_200  # the most that a skill which is not likely may take
 _OVERHEAD = 120  # characters reckoned for a piece's heading
 _REPEAT = 0.1  # what a term still adds when it was shown before; a rare term adds about 8 the first time
@@ -67,7 +66,7 @@ class _Packer:
         block = self._blocks[i]
         texts = [block.skill.terms(*span) for span in spans]
         owners = np.repeat(np.arange(len(spans)) << 32, list(map(len, texts)))
-        held, _ = tally(np.concatenate(texts) | owners)
+        held, _ = np.unique(np.concatenate(texts) | owners, return_counts=True)  # the quickest of its forms
         owners, terms = held >> 32, held & (2**32 - 1)
         gains = np.bincount(owners, self._gains.take(terms), len(spans)).tolist()
         cuts = owners.searchsorted(np.arange(len(spans) + 1)).tolist()
@@ -85,7 +84,9 @@ class _Packer:
 
     def _parts(self, i: int, position: int) -> list[_Piece]:
         block, tree = self._blocks[i], self._blocks[i].skill.tree
-        spans = [] if position in block.layout.rewritten else [(p, tree.ends[p]) for p in tree.below[position]]
+        spans = (
+            [] if position in block.layout.rewritten else [(p, tree.ends[p]) for p in tree.below[position]]
+        )
         return self._pieces(i, [(0, 1), *spans] if spans and position == 0 else spans)
 
     def open(self, i: int, pieces: list[_Piece]) -> None:
@@ -130,7 +131,7 @@ class _Packer:
 def _rate(block: Block, start: int, stop: int) -> float:
     skill, needs = block.skill, block.needs
     size, code = needs.sizes[stop] - needs.sizes[start], needs.code[stop] - needs.code[start]
-    worth: float = skill.share**_SHARE_POWER * (_BASE + max(skill.relevance[start:stop]))
+    worth = skill.share * (_BASE + max(skill.relevance[start:stop]))
     worth *= _INTRO if start == 0 else 1 + _CODE * code / (size or 1)
     return worth * (_SIGNPOST if start in block.signposts else 1) / (size + _OVERHEAD)
 

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from skillgraph.index.segment import Floats, Ints
 from skillgraph.index.snapshot import Snapshot
-from skillgraph.index.terms import keys, terms
+from skillgraph.index.terms import keys, keywords, terms
 from skillgraph.models.encoders import Encoder, Vectors, normalise
 
 _PIECE_CHARS = 600
 _LEAST_CHARS = 40
 _MAX_PIECES = 6
+_KEYWORDS = 48  # of a piece
+_EMBEDDED_FROM = 3  # pieces; of fewer, the whole task's vector says enough
 _MAX_TERMS = 400
 _OPENING = 12  # terms into the task, at which a term's weight in `opening` has halved
 _BREAK = re.compile(r"(?<=[\n.!?])\s+")
@@ -24,8 +26,8 @@ _BREAK = re.compile(r"(?<=[\n.!?])\s+")
 class Query:
     """`terms` are the ids of the task's distinct terms that the library holds, with their `counts` and `idf`.
 
-    `sequence` is the task as positions in `terms`, with -1 for any other term. `pieces` has a vector for
-    each part of a long task, the opening first, and `vector` stands for the whole.
+    `sequence` is the task as positions in `terms`, with -1 for any other term. The first of `vectors` stands
+    for the whole task, and any others for its pieces.
     """
 
     text: str
@@ -34,9 +36,12 @@ class Query:
     counts: Floats
     idf: Floats
     sequence: Ints
-    pieces: Vectors
     piece_terms: NDArray[np.bool_]  # (terms, pieces)
-    vector: Vectors
+    vectors: Vectors
+
+    @property
+    def vector(self) -> Vectors:
+        return np.asarray(self.vectors[0])
 
     @cached_property
     def weights(self) -> Floats:
@@ -70,12 +75,10 @@ def read_query(text: str, snapshot: Snapshot, encoder: Encoder) -> Query:
         held = held[np.argsort(-worth, kind="stable")[:_MAX_TERMS]]
     places = np.full(len(distinct), -1)
     places[held] = np.arange(len(held))
-    # Of a very long task, the opening, the end and an even sample between are embedded.
-    chosen = np.unique(np.linspace(0, len(pieces) - 1, _MAX_PIECES).round().astype(int))
+    # Of a very long task, the opening, the end and an even sample between count as its pieces.
+    chosen = sorted({round(i * (len(pieces) - 1) / (_MAX_PIECES - 1)) for i in range(_MAX_PIECES)})
     piece_terms = np.zeros((len(held) + 1, len(pieces)), bool)
     piece_terms[places[order], np.repeat(np.arange(len(pieces)), list(map(len, by_piece)))] = True
-    is_short = len(pieces) > 1 and len(text) <= _PIECE_CHARS
-    vectors = encoder.encode([pieces[i] for i in chosen] + [text] * is_short)
     return Query(
         text=text,
         stems=frozenset(stems),
@@ -83,10 +86,21 @@ def read_query(text: str, snapshot: Snapshot, encoder: Encoder) -> Query:
         counts=counts[held].astype(np.float32),
         idf=snapshot.idf[ids[held]],
         sequence=places[order],
-        pieces=vectors[: len(chosen)],
         piece_terms=piece_terms[:-1, chosen],
-        vector=vectors[-1] if is_short else normalise(vectors.sum(axis=0) + vectors[0]),
+        vectors=_embed(text, [pieces[i] for i in chosen], encoder),
     )
+
+
+def _embed(text: str, pieces: list[str], encoder: Encoder) -> Vectors:
+    """A piece is read as its keywords, which are under half its tokens and rank skills better."""
+    is_short = len(text) <= _PIECE_CHARS
+    if is_short and len(pieces) < _EMBEDDED_FROM:
+        return encoder.encode([text])
+    gists = [" ".join(keywords(piece)[:_KEYWORDS])[:_PIECE_CHARS] for piece in pieces]
+    if is_short:
+        return encoder.encode([text, *gists])
+    vectors = encoder.encode(gists)
+    return np.vstack([normalise(vectors.sum(axis=0) + vectors[0]), vectors])
 
 
 def _pieces(text: str) -> list[str]:

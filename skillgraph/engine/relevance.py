@@ -47,4 +47,6 @@ def weigh(candidates: Candidates, index: int, choice: SkillChoice, share: float)
     unit, section = matches.unit[spans], matches.section[matches.heading[spans]]
     relevance = (0.3 * unit / max(unit.max(), 1e-9) + 0.7 * section / max(section.max(), 1e-9)).tolist()
     peak, cuts = max(relevance[1:], default=0), matches.tokens_at[spans.start : stop + 1].tolist()
-    return Admitted(choice, share, *candidates.snapshot.read(choice.id), relevance, peak, matches.tokens, cuts)
+    return Admitted(
+        choice, share, *candidates.snapshot.read(choice.id), relevance, peak, matches.tokens, cuts
+    )

@@ -12,6 +12,7 @@ Routing = dict[int, Verdict]  # by position, for the visited units of one skill
 _WHOLE, _WHOLE_WITH_SUBSECTIONS = 1_200, 500
 # The relevance that a section needs, in SKILL.md and in a file beside it.
 _NEEDED, _NEEDED_BESIDE = 0.06, 0.5
+_STANDS_OUT = 0.3
 
 
 def route(
@@ -80,9 +81,7 @@ def _judge(skill: Admitted, position: int, budget: int) -> Verdict:
     unit, most, size = units[position], skill.best(position), skill.size(position)
     if unit.kind == "script":
         return Verdict("skip", "a script is run, not read")
-    # Sections are skipped, not the paragraphs inside one. If no section stands out, none is ruled out.
-    is_skippable = unit.kind == "file" or (unit.kind == "section" and skill.peak > 0.3)
-    if is_skippable and most < (_NEEDED if unit.file == units[0].file else _NEEDED_BESIDE):
+    if unit.kind in ("section", "file") and most < _needed(skill, position):
         return Verdict("skip", f"relevance {most:.2f} is too low")
     is_long = size > min(_WHOLE, budget / 2) or (
         size > _WHOLE_WITH_SUBSECTIONS and any(units[child].kind == "section" for child in below)
@@ -90,3 +89,17 @@ def _judge(skill: Admitted, position: int, budget: int) -> Verdict:
     if below and (is_long or position == 0):
         return Verdict("decompose", f"relevance up to {most:.2f}, and too long to judge as one")
     return Verdict("accept", f"relevance {most:.2f}")
+
+
+def _needed(skill: Admitted, position: int) -> float:
+    """The relevance that a section needs. If none stands out, none is ruled out.
+
+    Nor is the code of a likely skill, which an agent may need though it shares no word with the task.
+    """
+    tree, code = skill.tree, skill.needs.code
+    unit = tree.units[position]
+    if unit.kind == "section" and skill.peak <= _STANDS_OUT:
+        return 0
+    if unit.file != tree.units[0].file:
+        return _NEEDED_BESIDE
+    return 0 if skill.choice.is_likely and code[tree.ends[position]] > code[position] else _NEEDED

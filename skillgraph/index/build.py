@@ -45,31 +45,29 @@ def build_segment(
     first = len(base) if base else 0
     numbering = _Numbering()
     labels: list[tuple[str, str]] = []
-    manual, mentions, sections = [], [np.empty(0, MENTION)], array("i")
-    blob, trees_at, tokens, tokens_at, spans_at = bytearray(), [0], array("i"), array("q", [0]), [0]
+    manual, mentions = [], [np.empty(0, MENTION)]
+    blob, trees_at, tokens, spans, cuts = bytearray(), [0], array("i"), array("i"), [(0, 0)]
     with Embedding(encoder) as embedding:
         for tree in trees:
             embedding.add(tree.summary, known.get(tree.id))
-            for text in _spans(tree):
+            for text, section in zip(_spans(tree), _sections(tree), strict=True):
+                before = len(tokens)
                 tokens.extend(filter(None, map(numbering.__getitem__, words(text))))
-                tokens_at.append(len(tokens))
-            spans_at.append(len(tokens_at) - 1)
-            sections.extend(_sections(tree))
+                spans.extend((len(tokens) - before, section))
+            cuts.append((len(tokens), len(spans) // 2))
             blob += dump_tree(tree)
             trees_at.append(len(blob))
             mentions.append(np.array(list(links.mentions(tree, first + len(labels))), MENTION))
             labels.append((tree.id, tree.digest))
             manual.append(tree.manual)
         vocabulary, ids = _vocabulary(keys(numbering.stems)[1:], base)
-        term_ids, starts, spans = (
-            ids[np.frombuffer(tokens, np.int32)],
-            np.array(tokens_at),
-            np.array(spans_at),
-        )
+        lexical: dict[str, Any] = {
+            "tokens": ids[np.frombuffer(tokens, np.int32)],
+            "spans": np.frombuffer(spans, np.int32).reshape(-1, 2),
+            "cuts": np.array(cuts),
+        }
         del tokens, numbering
-        lexical = postings(
-            term_ids, starts, spans, len(vocabulary) + (len(base.vocabulary) if base else 0), base
-        )
+        lexical |= postings(**lexical, terms=len(vocabulary) + (len(base.vocabulary) if base else 0))
         named = links.in_order(np.concatenate(mentions))
         vectors = embedding.vectors()
     basis = base.basis if base else _basis(vectors)
@@ -84,10 +82,6 @@ def build_segment(
         sketches=basis.T @ vectors.T if labels else vectors,
         probes=base.probes if base else encoder.encode(SMALL_TALK + WORK) if labels else vectors,
         vocabulary=vocabulary,
-        tokens=term_ids,
-        tokens_at=starts,
-        spans_at=spans,
-        sections=np.array(sections, np.int32),
         **lexical,
         mentions=named,
         reach=reach,

@@ -52,19 +52,13 @@ class Segment:
     probes: NDArray[np.float32]  # the vectors of probes.SMALL_TALK and then probes.WORK
     vocabulary: NDArray[np.uint64]  # sorted keys of the terms that the base lacks
     tokens: Ints
-    tokens_at: Ints  # by span
-    spans_at: Ints  # by skill
-    sections: Ints  # for each span, the offset within its skill of the span of its heading
-    # Postings by term, and how many skills hold each term.
-    body_frequency: Ints
-    body_at: Ints
-    body_rows: Ints
-    body_bm25: Floats
-    body_tfidf: Floats
-    summary_frequency: Ints
-    summary_at: Ints
-    summary_rows: Ints
-    summary_bm25: Floats
+    spans: Ints  # (spans, 2): its number of tokens, and the offset within its skill of its heading's span
+    cuts: Ints  # (skills + 1, 2): where each skill begins in `tokens` and in `spans`
+    frequency: Ints  # (2, terms): how many skills hold each term, and how many in their summary
+    # Postings: for each term the skills that hold it, and then for each term those whose summary does.
+    postings_at: Ints
+    postings_rows: Ints
+    postings_bm25: Floats
     mentions: NDArray[np.void]  # MENTION, sorted by key
     reach: Floats  # each skill's similarity to the last of its nearest neighbours
     edges: NDArray[np.void]  # EDGE: those with an end in this segment
@@ -96,14 +90,9 @@ class Segment:
         return dict(from_json(self.labels.tobytes()))
 
     @cached_property
-    def postings(self) -> dict[str, csr_array]:
-        """A (terms, skills) matrix for each way of scoring a whole skill."""
-        shape = len(self.body_at) - 1, len(self)
-        return {
-            "body_bm25": csr_array((self.body_bm25, self.body_rows, self.body_at), shape),
-            "body_tfidf": csr_array((self.body_tfidf, self.body_rows, self.body_at), shape),
-            "summary_bm25": csr_array((self.summary_bm25, self.summary_rows, self.summary_at), shape),
-        }
+    def postings(self) -> csr_array:
+        shape = len(self.postings_at) - 1, len(self)
+        return csr_array((self.postings_bm25, self.postings_rows, self.postings_at), shape)
 
     def read(self, local: int) -> tuple[Tree, Needs]:
         start, stop = self.trees_at[local : local + 2].tolist()
@@ -129,14 +118,4 @@ def find(sorted_keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:
 
 def runs(starts: Ints, lengths: Ints) -> Ints:
     """The positions start, start + 1, … of each run, end to end."""
-    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths))
-
-
-def tally(values: Ints) -> tuple[Ints, Ints]:
-    """The distinct values in order, and how often each occurs."""
-    return np.unique(values, return_counts=True)
-
-
-def rarity(frequency: Ints, skills: int) -> Floats:
-    """BM25's inverse document frequency."""
-    return np.asarray(np.log1p((skills - frequency + 0.5) / (frequency + 0.5)).astype(np.float32))
+    return np.asarray(np.arange(lengths.sum()) + (starts - lengths.cumsum() + lengths).repeat(lengths))

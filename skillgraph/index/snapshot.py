@@ -16,7 +16,7 @@ from skillgraph.graph.registry import Registry
 from skillgraph.graph.units import Link, Tree, owners
 from skillgraph.index.build import build_segment
 from skillgraph.index.links import RELATIONS
-from skillgraph.index.segment import Floats, Ints, Segment, find, rarity
+from skillgraph.index.segment import Floats, Ints, Segment, find
 from skillgraph.models.encoders import Encoder, Vectors
 
 # An overlay is built anew on each update, and leaves its base's term statistics a little out of date.
@@ -29,10 +29,7 @@ _ONE_THREAD = 250_000  # multiplications
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """`dead` holds the rows of the base that were changed or removed.
-
-    `key` and `notes` are the source's own.
-    """
+    """`dead` holds the base's rows that were changed or removed. `key` and `notes` are the source's own."""
 
     segments: tuple[Segment, ...]
     dead: frozenset[int] = frozenset()
@@ -159,46 +156,44 @@ class Snapshot:
         return ids
 
     @cached_property
-    def frequency(self) -> Ints:
-        """By term id, how many skills hold it."""
+    def _frequency(self) -> Ints:
         base, *overlay = self.segments
-        frequency = self.segments[-1].body_frequency.copy()
+        frequency = self.segments[-1].frequency.copy()
         if overlay:
-            frequency[: len(base.vocabulary)] += base.body_frequency
+            frequency[:, : len(base.vocabulary)] += base.frequency
         return frequency
 
     @cached_property
     def idf(self) -> Floats:
-        return rarity(self.frequency, len(self.ids))
+        """By term id, BM25's inverse document frequency."""
+        holders = self._frequency[0]
+        return np.asarray(np.log1p((len(self.ids) - holders + 0.5) / (holders + 0.5)).astype(np.float32))
 
     def topicality(self, terms: Ints) -> Floats:
         """For each term, the share of the skills that hold it which hold it in their summary."""
-        summaries = np.zeros(len(terms))
-        for segment in self.segments:
-            held = terms < len(segment.summary_frequency)
-            summaries[held] += segment.summary_frequency[terms[held]]
-        return np.asarray(summaries / (self.frequency[terms] + 3))
+        holders, summaries = self._frequency[:, terms]
+        return np.asarray(summaries / (holders + 3))
 
-    def match(self, score: str, terms: Ints, weights: Floats) -> Floats:
-        """By row, Σ weights · postings[score][terms].
+    def match(self, terms: Ints, weights: Floats) -> Floats:
+        """(1 + queries, rows) BM25 scores, for `weights` of (terms, queries).
 
-        `weights` may have a column for each of several queries.
+        The first row is for the first query on the summaries, and the others are on the whole skills.
         """
-        parts = []
+        both = np.zeros((2, len(terms), 1 + weights.shape[1]), np.float32)
+        both[0, :, 1:], both[1, :, 0] = weights, weights[:, 0]
+        scores, at = np.empty((both.shape[2], len(self.ids)), np.float32), 0
         for segment in self.segments:
-            postings = segment.postings[score]
-            held = terms < postings.shape[0]
-            parts.append(postings[terms[held]].T @ weights[held])
-        return np.concatenate(parts) if len(parts) > 1 else np.asarray(parts[0])
+            held = terms < (size := segment.frequency.shape[1])
+            postings = segment.postings[np.concatenate([terms[held], terms[held] + size])]
+            scores[:, at : (at := at + len(segment))] = (postings.T @ np.concatenate(both[:, held])).T
+        return scores
 
     def similarity(self, queries: Vectors) -> Vectors:
         """(rows, queries) cosines."""
         return np.concatenate([segment.vectors @ queries.T for segment in self.segments if len(segment)])
 
     def rough_similarity(self, queries: Vectors) -> Floats | None:
-        """(queries, rows) cosines from the sketches, calibrated; None if the library is too small to have
-        them.
-        """
+        """(queries, rows) cosines from the sketches, calibrated. A small library has none."""
         basis = self.segments[0].basis
         if not basis.size:
             return None

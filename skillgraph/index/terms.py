@@ -33,6 +33,12 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
 
 
+def keywords(text: str) -> list[str]:
+    """The words that carry a topic, each once. Only ASCII marks part them, so other scripts stay whole."""
+    found = dict.fromkeys(text.lower().translate(_ASCII_BREAKS).split())
+    return [word for word in found if word not in _STOP and not word.isdigit()]
+
+
 def key(text: str) -> int:
     """A 64-bit hash, which stands for a term or a name in a snapshot's sorted arrays."""
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())

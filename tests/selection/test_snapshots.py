@@ -59,9 +59,7 @@ def references(snapshot):
 def scores(snapshot, text, ids):
     found = snapshot.term_ids(keys(terms(text)))
     found = found[found >= 0]
-    return snapshot.match("body_bm25", found, np.ones(len(found), np.float32))[
-        [snapshot.rows[id] for id in ids]
-    ]
+    return snapshot.match(found, np.ones((len(found), 1)))[:, [snapshot.rows[id] for id in ids]]
 
 
 def test_lateral_edges_come_from_names_files_tools_and_likeness():

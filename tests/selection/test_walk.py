@@ -2,7 +2,6 @@ import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.sparse import csr_array
 
 from skillgraph.engine.walk import walk
 
@@ -21,6 +20,7 @@ def test_the_walk_agrees_with_networkx_pagerank(size, directed, correction):
         data["weight"] /= ((degree[a] or 1) * (degree[b] or 1)) ** correction
     want = nx.pagerank(corrected, alpha=0.8, personalization=dict(enumerate(seeds)), tol=1e-13, max_iter=1000)
 
-    got = walk(csr_array(nx.to_scipy_sparse_array(graph, dtype=float).T), seeds, 0.2, correction)
+    steps = nx.to_scipy_sparse_array(graph, dtype=float, format="coo")
+    got = walk((steps.col, steps.row, steps.data), seeds, 0.2, correction)
 
     assert_allclose(got, [want[node] for node in range(size)], atol=1e-7)
