@@ -36,6 +36,7 @@ __all__ = ["Context", "Listing", "SkillGraph", "SkillInfo", "Status"]
 
 _REFRESH_SECONDS = 1.0
 _ALWAYS_SCANNED = 100  # skills; a larger folder is scanned once a second, and the served skills each time
+_SCANNED_A_SECOND = 20_000  # skills; a folder of more is scanned less often
 
 
 class SkillInfo(NamedTuple):
@@ -101,8 +102,10 @@ class SkillGraph:
         source = self.workspace.source
         engine = self._engine()
         context = self._answer(engine, task, budget, domain, sent)
-        if isinstance(source, FolderSource) and not source.unchanged(each.id for each in context.candidates):
-            context = self._answer(self.workspace.engine(), task, budget, domain, sent)
+        ids = (each.id for each in context.candidates)
+        is_doubtful = isinstance(source, FolderSource) and not source.unchanged(ids)
+        if is_doubtful and (fresh := self.workspace.engine()) is not engine:
+            return self._answer(fresh, task, budget, domain, sent)
         return context
 
     def contexts(
@@ -118,7 +121,8 @@ class SkillGraph:
 
     def _max_age(self) -> float:
         source = self.workspace.source
-        return _REFRESH_SECONDS if isinstance(source, FolderSource) and len(source) > _ALWAYS_SCANNED else 0.0
+        size = len(source) if isinstance(source, FolderSource) else 0
+        return _REFRESH_SECONDS * max(1, size / _SCANNED_A_SECOND) if size > _ALWAYS_SCANNED else 0.0
 
     def _answer(
         self,
@@ -163,7 +167,7 @@ class SkillGraph:
         done = threading.Event()
 
         def follow() -> None:
-            while not done.wait(_REFRESH_SECONDS * 0.8):
+            while not done.wait(max(self._max_age(), _REFRESH_SECONDS) * 0.8):
                 try:
                     self.workspace.engine()
                     self._stale = []

@@ -3,11 +3,14 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from skillgraph.errors import SkillGraphError
 from skillgraph.formats import folders
+from skillgraph.formats.survey import Survey
 from skillgraph.graph.registry import Registry
-from skillgraph.graph.skill import Problem, digest
+from skillgraph.graph.skill import Problem
 from skillgraph.graph.units import Tree
 from skillgraph.index.cache import SnapshotCache
 from skillgraph.index.snapshot import Snapshot
@@ -17,7 +20,7 @@ from skillgraph.settings import Settings
 
 
 class FolderSource:
-    """The snapshot's notes hold each skill's stamp when it was read, and what was wrong with it then."""
+    """The snapshot's notes hold the survey that it was built from, and what was wrong with each skill."""
 
     def __init__(self, settings: Settings, encoder: Encoder, roots: Sequence[str | Path]) -> None:
         self.roots = [os.path.abspath(os.path.expanduser(root)) for root in roots]
@@ -26,10 +29,10 @@ class FolderSource:
         self._encoder = encoder
         self._cache = SnapshotCache(settings, encoder, "\0".join(map(os.path.realpath, self.roots)))
         self._snapshot: Snapshot | None = None
-        self._found = folders.Scan()
+        self._survey: Survey | None = None
 
     def __len__(self) -> int:
-        return len(self._found.entries)
+        return len(self._snapshot or ())
 
     @staticmethod
     def read(roots: Sequence[str | Path]) -> tuple[Iterator[Tree], list[Problem]]:
@@ -49,58 +52,63 @@ class FolderSource:
         """The cached snapshot, not checked against the folders."""
         return self._cache.latest()
 
-    def _scan(self) -> folders.Scan:
-        return folders.scan(self.roots)
+    def _look(self, known: Survey | None) -> Survey:
+        reader = ascii(self.roots)
+        patched = known.patched() if known and known.reader == reader else None
+        return patched or Survey.of(folders.scan(self.roots), reader)
 
     def current(self) -> Snapshot:
-        if self._snapshot is not None and self._found.unchanged():
-            return self._snapshot
-        found = self._scan()
-        stamps = {id: _short(entry.stamp) for id, entry in found.entries.items()}
-        snapshot = self._snapshot or self._cache.latest()
-        if snapshot is None or snapshot.notes["stamps"] != stamps:
-            with self._cache.lock():
-                snapshot = self._cache.latest()  # another process may have done the work meanwhile
-                if snapshot is None or snapshot.notes["stamps"] != stamps:
-                    snapshot = self._cache.save(self._refreshed(snapshot, found, stamps))
-        kept = snapshot.notes["problems"].values()
-        self.problems = sorted([*found.problems, *(Problem(*problem) for each in kept for problem in each)])
-        self._snapshot, self._found = snapshot, found
+        snapshot = self._cache.latest() if self._snapshot is None else self._snapshot
+        known = self._survey or _survey(snapshot)
+        survey = self._look(known)
+        if snapshot is None or known is None or survey.differences(known):
+            snapshot = self._save(survey)
+        elif survey != known:
+            with suppress(SkillGraphError):  # only the next process's time depends on it
+                self._save(survey)
+        if snapshot is not self._snapshot or survey is not self._survey:
+            kept = (Problem(*problem) for each in snapshot.notes["problems"].values() for problem in each)
+            self.problems = sorted([*survey.problems, *kept])
+        self._snapshot, self._survey = snapshot, survey
         return snapshot
 
     def unchanged(self, ids: Iterable[str]) -> bool:
-        """Whether these skills are still on disk as the last scan saw them."""
-        return self._found.unchanged(ids)
+        """Whether these skills are surely still on disk as they were last seen."""
+        return self._survey is not None and self._survey.is_intact(ids)
 
-    def _refreshed(self, old: Snapshot | None, found: folders.Scan, stamps: dict[str, str]) -> Snapshot:
-        before = old.notes["stamps"] if old else {}
-        stale = [id for id in sorted(stamps) if before.get(id) != stamps[id]]
-        problems = {
-            id: each
-            for id, each in (old.notes["problems"] if old else {}).items()
-            if before[id] == stamps.get(id)
-        }
-        gone = [id for id in before if id not in stamps]
+    def _save(self, survey: Survey) -> Snapshot:
+        with self._cache.lock():
+            old = self._cache.latest()  # another process may have done the work meanwhile
+            known = _survey(old)
+            if old is not None and known == survey:
+                return old
+            return self._cache.save(self._refreshed(old, survey, survey.differences(known)))
+
+    def _refreshed(self, old: Snapshot | None, survey: Survey, stale: set[str]) -> Snapshot:
+        before = {} if old is None else old.notes["problems"]
+        problems = {id: each for id, each in before.items() if id not in stale}
+        gone = set(stale)
 
         def trees() -> Iterator[Tree]:
-            for id in track(stale, "Reading skills", len(stale)):
-                loaded = folders.load(found.entries[id])
+            for id in track(sorted(stale & survey.skills.keys()), "Reading skills", len(stale)):
+                entry = folders.rescan(id, survey.folder(id)).entries.get(id)
+                loaded = folders.load(entry) if entry else folders.Loaded(None, None, [])
                 if loaded.problems:
                     problems[id] = loaded.problems
                 if loaded.tree:
+                    gone.remove(id)
                     yield loaded.tree
-                else:
-                    gone.append(id)
 
-        new = (
-            old.updated(list(trees()), gone, self._encoder) if old else Snapshot.build(trees(), self._encoder)
-        )
+        if old is None:
+            new = Snapshot.build(trees(), self._encoder)
+        else:
+            new = old.updated(list(trees()), gone, self._encoder)
         return new.marked(
             key=str(time.time_ns()),
-            notes={"stamps": stamps, "problems": problems},
-            registry=Registry(folders={id: found.entries[id].folder for id in new.rows}),
+            notes={"survey": survey, "problems": problems},
+            registry=Registry(folders={id: survey.folder(id) for id in new.rows}),
         )
 
 
-def _short(stamp: str) -> str:
-    return digest(os.fsencode(stamp))[:16]
+def _survey(snapshot: Snapshot | None) -> Survey | None:
+    return None if snapshot is None else Survey.from_json(snapshot.notes["survey"])

@@ -6,6 +6,7 @@ from skillgraph.api.workspace import Workspace
 from skillgraph.formats import folders
 from skillgraph.formats.live import ScopeScanner
 from skillgraph.formats.scope import Scope
+from skillgraph.formats.survey import Survey
 from skillgraph.settings import Settings
 
 
@@ -15,9 +16,15 @@ class LiveSource(FolderSource):
     def __init__(self, workspace: Workspace, scope: Scope | None) -> None:
         super().__init__(workspace.settings, workspace.encoder, workspace.folders)
         self._scanner = ScopeScanner(scope) if scope else None
+        self._reader = ascii(scope)
 
-    def _scan(self) -> folders.Scan:
-        return self._scanner.scan() if self._scanner else super()._scan()
+    def _look(self, known: Survey | None) -> Survey:
+        """A change inside a skill, such as its name, may change which others are in scope."""
+        if not self._scanner:
+            return super()._look(known)
+        if known and known.reader == self._reader and known.is_current():
+            return known
+        return Survey.of(self._scanner.scan(), self._reader)
 
     def first_index(self) -> int:
         """How many skills there are, if they have never been indexed, and otherwise 0."""

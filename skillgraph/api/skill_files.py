@@ -33,7 +33,7 @@ class SkillFiles:
 def _from_disk(id: str, folder: str) -> Skill | None:
     """None if the skill has gone or broken since the snapshot, which the next one will report."""
     try:
-        entry = folders.rescan(folders.Entry(id, folder, ""))
+        entry = folders.rescan(id, folder).entries.get(id)
         return folders.read(entry) if entry else None
     except (OSError, InputError):
         return None

@@ -2,11 +2,12 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillgraph.errors import InputError, LimitError
+from skillgraph.formats.watch import Watch
 from skillgraph.graph import limits
 from skillgraph.graph.paths import NEVER_READ
 from skillgraph.graph.skill import File, Problem, Skill, main_file
@@ -18,50 +19,33 @@ _BAD_NAME = "The name is not UTF-8, so it was not read. Rename it."
 
 @dataclass(slots=True)
 class Entry:
-    """A skill that was found and not yet read. Its `stamp` changes whenever one of its files does."""
+    """A skill that was found and not yet read. It has a `watch` on its folders and files."""
 
     id: str
     folder: str
     main: str
+    watch: Watch
     paths: list[str] = field(default_factory=list)
-    stamp: str = ""
 
 
 @dataclass
 class Scan:
-    """The skills below some folders. `unseen` holds the ids at or below which it could not look."""
+    """The skills below some folders. `unseen` holds the ids at or below which it could not look.
+
+    `watch` is on all that was looked at and is no part of an entry.
+    """
 
     entries: dict[str, Entry] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
-    watched: dict[str, tuple[int, int, int] | None] = field(default_factory=dict)
-
-    def watch(self, path: str) -> None:
-        self.watched[path] = _state(path)
-
-    def unchanged(self, ids: Iterable[str] | None = None) -> bool:
-        """Whether all is as it was, or these skills' files are. This costs a third of a scan."""
-        paths: Iterable[str] = self.watched
-        if ids is not None:
-            entries = [self.entries.get(id) for id in ids]
-            if not all(entries):
-                return False
-            paths = (os.path.join(each.folder, path) for each in entries if each for path in each.paths)
-        return all(_state(path) == self.watched.get(path) for path in paths)
+    watch: Watch = field(default_factory=Watch)
 
     def report(self, path: str, message: str, id: str | None = None) -> None:
-        self.watch(path)
-        self.problems.append(Problem(os.fsencode(path).decode(errors="replace"), message))
+        path = os.fsencode(path).decode(errors="replace")
+        self.watch.add(path)
+        self.problems.append(Problem(path, message))
         if id is not None:
             self.unseen.append(id)
-
-
-def _state(path: str) -> tuple[int, int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ctime_ns, status.st_ino, status.st_size
 
 
 @dataclass(frozen=True)
@@ -86,17 +70,17 @@ def scan(roots: Sequence[str | Path]) -> Scan:
     """List the skills below `roots` without reading any. The first root wins an id."""
     found = Scan()
     for root in roots:
-        found.watch(os.path.expanduser(root))
+        found.watch.add(os.path.expanduser(root))
         path = check_folder(root)
         _visit(found, path, "", (path,))
     return found
 
 
-def rescan(entry: Entry) -> Entry | None:
-    """The entry as it is on disk now, or None if the skill is gone."""
+def rescan(id: str, folder: str) -> Scan:
+    """What is in one skill's folder now. That need not be a skill any more."""
     found = Scan()
-    _visit(found, entry.folder, entry.id, (os.path.realpath(entry.folder),))
-    return found.entries.get(entry.id)
+    _visit(found, folder, id, (os.path.realpath(folder),))
+    return found
 
 
 def read(entry: Entry) -> Skill:
@@ -128,8 +112,8 @@ def _unreadable(error: OSError) -> str:
     return f"It cannot be read: {error.strerror}. Check that it exists and that you may read it."
 
 
-def _listing(found: Scan, folder: str) -> list[os.DirEntry[str]]:
-    found.watch(folder)
+def _listing(found: Scan, folder: str, watch: Watch) -> list[os.DirEntry[str]]:
+    watch.add(folder)
     with os.scandir(folder) as listing:
         children = sorted(listing, key=lambda child: child.name)
     usable = []
@@ -143,21 +127,23 @@ def _listing(found: Scan, folder: str) -> list[os.DirEntry[str]]:
 
 def _visit(found: Scan, folder: str, id: str, trail: tuple[str, ...]) -> None:
     """`trail` holds the real paths of `folder` and the folders above it, to notice a loop of links."""
+    watch, main = Watch(), None
     try:
         _check_depth(trail)
-        children = _listing(found, folder)
+        children = _listing(found, folder, watch)
         if main := main_file([child.name for child in children]):
             id = id or os.path.basename(folder)
             if id not in found.entries:
-                found.entries[id] = _entry(found, Entry(id, folder, main), children, trail[-1])
-            return
+                found.entries[id] = _entry(found, Entry(id, folder, main, watch), children, trail[-1])
+                return
     except OSError as error:
         found.report(str(error.filename or folder), _unreadable(error), id)
-        return
+        children = []
     except InputError as error:
         found.report(folder, str(error), id)
-        return
-    for child in children:
+        children = []
+    found.watch.absorb(watch)
+    for child in () if main else children:
         child_id = f"{id}/{child.name}" if id else child.name
         if child.is_symlink() and not os.path.exists(child.path):
             found.report(child.path, _DANGLING, child_id)
@@ -177,10 +163,10 @@ def _check_depth(trail: tuple[str, ...]) -> None:
 
 
 def _entry(found: Scan, entry: Entry, children: list[os.DirEntry[str]], real: str) -> Entry:
-    stamps, total = [entry.folder], 0
+    total = 0
     for path, child in _files(found, entry, children, "", (real,)):
         status = child.stat()
-        found.watched[child.path] = status.st_ctime_ns, status.st_ino, status.st_size
+        entry.watch.add_status(child.path, status)
         total += status.st_size
         if status.st_size > limits.FILE_BYTES:
             raise LimitError(f"{path} is over {limits.FILE_BYTES // 2**20} MiB. Move it out of the skill.")
@@ -190,10 +176,8 @@ def _entry(found: Scan, entry: Entry, children: list[os.DirEntry[str]], real: st
                 "Move what it does not need out of its folder."
             )
         entry.paths.append(path)
-        stamps.append(f"{path}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}")
     if entry.main not in entry.paths:
         raise InputError(f"{entry.main} is not a file that can be read, so the skill was not loaded.")
-    entry.stamp = "\0".join(stamps)
     return entry
 
 
@@ -216,6 +200,7 @@ def _files(
         if child.is_file():
             yield path, child
         elif child.is_dir():
-            yield from _files(found, entry, _listing(found, child.path), path + "/", (*trail, real))
+            below = _listing(found, child.path, entry.watch)
+            yield from _files(found, entry, below, path + "/", (*trail, real))
         else:
             found.report(child.path, "It is not a regular file, so it was not read. Move it elsewhere.")

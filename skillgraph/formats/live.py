@@ -19,7 +19,7 @@ class ScopeScanner:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._off = re.compile("|".join(map(translate, scope.off_names)) or "(?!)")
-        self._names: dict[str, tuple[str, str]] = {}
+        self._names: dict[str, tuple[int | None, str]] = {}
 
     def scan(self) -> folders.Scan:
         found, scope = folders.Scan(), self._scope
@@ -28,7 +28,7 @@ class ScopeScanner:
         for root in scope.roots:
             part = folders.scan([root.path])
             found.problems += part.problems
-            found.watched |= part.watched
+            found.watch.absorb(part.watch)
             claimed = set()
             for short, entry in part.entries.items():
                 id = root.prefix + short
@@ -38,6 +38,8 @@ class ScopeScanner:
                 if not (marks & taken or _SET_ASIDE.search(short) or self._is_off(root, short, name, entry)):
                     found.entries[id] = replace(entry, id=id) if root.prefix else entry
                     claimed |= marks
+                else:
+                    found.watch.absorb(entry.watch)
             taken |= claimed
         return found
 
@@ -51,14 +53,14 @@ class ScopeScanner:
 
     def _name(self, entry: folders.Entry) -> str:
         """The name in a skill's front matter, read again only when the skill has changed."""
-        stamp, name = self._names.get(entry.folder, ("", ""))
-        if stamp != entry.stamp:
+        stamp, name = self._names.get(entry.folder, (None, ""))
+        if stamp != entry.watch.stamp:
             try:
                 with open(os.path.join(entry.folder, entry.main), encoding="utf-8", errors="replace") as file:
                     name = read_front_matter(file.read(2 * limits.FRONT_MATTER_CHARS)).text("name")
             except (OSError, InputError):  # reported when the skill is loaded
                 name = ""
-            self._names[entry.folder] = entry.stamp, name
+            self._names[entry.folder] = entry.watch.stamp, name
         return name or os.path.basename(entry.folder)
 
 
