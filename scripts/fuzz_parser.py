@@ -12,7 +12,7 @@ from skillgraph.errors import InputError
 from skillgraph.graph.parse import parse
 from skillgraph.graph.skill import File, Skill
 from skillgraph.index.links import mentions
-from skillgraph.index.segment import dump_tree
+from skillgraph.index.trees import TreeFile
 
 SHARDS = [
     *(
@@ -82,7 +82,9 @@ def check(files):
         assert "".join(unit.text for unit in tree.units if unit.file == path).encode() == files[path]
     assert len(tree.positions) == len(tree.units)
     assert all(tree.units[unit.parent].layer < unit.layer for unit in tree.units[1:])
-    assert dump_tree(tree) and list(mentions(tree, 0))
+    stored = TreeFile()
+    assert stored.read(stored.append(tree))[0] == tree
+    assert list(mentions(tree, 0))
 
 
 def main():

@@ -102,7 +102,7 @@ class FolderSource:
         if old is None:
             new = Snapshot.build(trees(), self._encoder)
         else:
-            new = old.updated(list(trees()), gone, self._encoder)
+            new = old.updated(trees(), gone, self._encoder)
         return new.marked(
             key=str(time.time_ns()),
             notes={"survey": survey, "problems": problems},

@@ -74,7 +74,7 @@ class Usage:
         ids = keys = [skill.id for skill in context.skills]
         if self._roots:
             places = self._workspace.engine(math.inf).snapshot.registry.folders
-            keys = [os.path.realpath(places[id]) for id in ids if id in places]
+            keys = [places[id] for id in ids if id in places]
         kept = _text(task) if self._workspace.settings.store_tasks else None
         id = os.urandom(8).hex()
         self._waiting.append(
@@ -106,12 +106,16 @@ class Usage:
             if not batch:
                 return
             try:
-                self._journal.add_contexts(self._book, batch)
+                self._journal.add_contexts(self._book, [self._resolved(served) for served in batch])
             except BaseException:
                 self._waiting.extendleft(reversed(batch))
                 raise
         if (courier := self._courier) and not self._roots:
             courier.ask()
+
+    def _resolved(self, served: Served) -> Served:
+        """A folder's skills are counted by their real paths, which a request need not wait for."""
+        return served._replace(keys=list(map(os.path.realpath, served.keys))) if self._roots else served
 
     def _deliver(self, start: bool = False) -> None:
         """Move this graph's entries from the journal to Neo4j. Only with `start` may that start a server."""

@@ -13,6 +13,7 @@ from skillgraph.engine.roles import Roles
 from skillgraph.errors import InputError
 from skillgraph.graph.skill import Problem
 from skillgraph.index.embeddings import CachedEncoder
+from skillgraph.index.memory import release_memory
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.models.encoders import Encoder, load_encoder
 from skillgraph.settings import Settings
@@ -80,9 +81,7 @@ class Workspace:
         return load_roles(self.settings)
 
     def engine(self, max_age: float = 0.0) -> Engine:
-        """The engine on the current snapshot, which was checked against its source `max_age` seconds ago at
-        most.
-        """
+        """The engine on the current snapshot, checked against its source at most `max_age` seconds ago."""
         if self._engine and time.monotonic() - self._checked < max_age:
             return self._engine
         with self._refreshing:
@@ -90,6 +89,7 @@ class Workspace:
             if self._engine is None or self._engine.snapshot is not snapshot:
                 roles = self._engine.roles if self._engine else self.roles()
                 self._engine = Engine(snapshot, self.task_encoder, roles=roles)
+                release_memory()
             self._checked = time.monotonic()
             return self._engine
 

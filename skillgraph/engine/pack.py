@@ -65,7 +65,7 @@ class _Packer:
             return []
         block = self._blocks[i]
         texts = [block.skill.terms(*span) for span in spans]
-        owners = np.repeat(np.arange(len(spans)) << 32, list(map(len, texts)))
+        owners = (np.arange(len(spans)) << 32).repeat(list(map(len, texts)))
         held, _ = np.unique(np.concatenate(texts) | owners, return_counts=True)  # the quickest of its forms
         owners, terms = held >> 32, held & (2**32 - 1)
         gains = np.bincount(owners, self._gains.take(terms), len(spans)).tolist()

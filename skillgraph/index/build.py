@@ -10,10 +10,12 @@ from pydantic_core import to_json
 from skillgraph.graph.units import Tree
 from skillgraph.index import links
 from skillgraph.index.embeddings import Embedding
+from skillgraph.index.memory import release_memory
 from skillgraph.index.postings import postings
 from skillgraph.index.probes import SMALL_TALK, WORK
-from skillgraph.index.segment import MENTION, Ints, Segment, dump_tree, find
+from skillgraph.index.segment import MENTION, Ints, Segment, find
 from skillgraph.index.terms import keys, term, words
+from skillgraph.index.trees import TreeFile
 from skillgraph.models.encoders import Encoder, Vectors
 
 _SKETCH = 64  # dimensions
@@ -46,7 +48,7 @@ def build_segment(
     numbering = _Numbering()
     labels: list[tuple[str, str]] = []
     manual, mentions = [], [np.empty(0, MENTION)]
-    blob, trees_at, tokens, spans, cuts = bytearray(), [0], array("i"), array("i"), [(0, 0)]
+    stored, tokens, spans, cuts = TreeFile(), array("i"), array("i"), [(0, 0)]
     with Embedding(encoder) as embedding:
         for tree in trees:
             embedding.add(tree.summary, known.get(tree.id))
@@ -55,8 +57,7 @@ def build_segment(
                 tokens.extend(filter(None, map(numbering.__getitem__, words(text))))
                 spans.extend((len(tokens) - before, section))
             cuts.append((len(tokens), len(spans) // 2))
-            blob += dump_tree(tree)
-            trees_at.append(len(blob))
+            stored.append(tree)
             mentions.append(np.array(list(links.mentions(tree, first + len(labels))), MENTION))
             labels.append((tree.id, tree.digest))
             manual.append(tree.manual)
@@ -67,6 +68,7 @@ def build_segment(
             "cuts": np.array(cuts),
         }
         del tokens, numbering
+        release_memory()
         lexical |= postings(**lexical, terms=len(vocabulary) + (len(base.vocabulary) if base else 0))
         named = links.in_order(np.concatenate(mentions))
         vectors = embedding.vectors()
@@ -75,8 +77,7 @@ def build_segment(
     return Segment(
         labels=np.frombuffer(to_json(labels), np.uint8),
         manual=np.array(manual, bool),
-        trees=np.frombuffer(blob, np.uint8),
-        trees_at=np.array(trees_at),
+        trees=stored,
         vectors=vectors,
         basis=basis,
         sketches=basis.T @ vectors.T if labels else vectors,

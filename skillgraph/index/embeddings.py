@@ -18,7 +18,8 @@ from skillgraph.models.encoders import Encoder, EncoderWrapper, Vectors, normali
 from skillgraph.progress import track
 from skillgraph.settings import Settings
 
-_BATCH = 256
+_BATCH = 256  # texts between two writes to the cache
+_HANDED = 32  # texts that go to the other thread at once
 _WORD = re.compile(r"[^\W_]+|\S")
 _UNIT_CHARS = 1_000  # of a unit's text, for its static vector
 
@@ -78,7 +79,7 @@ class Embedding:
         self._rows.append(known)
         if known is None:
             self._waiting.append(text)
-        if len(self._waiting) == _BATCH:
+        if len(self._waiting) == _HANDED:
             self._submit()
 
     def _submit(self) -> None:
@@ -91,7 +92,7 @@ class Embedding:
         """One row for each text that was added, in order."""
         if self._waiting:
             self._submit()
-        batches = track(self._batches, f"Embedding, {_BATCH} at a time", len(self._batches), least=2)
+        batches = track(self._batches, f"Embedding, {_HANDED} at a time", len(self._batches), least=8)
         fresh = chain.from_iterable([batch.result() for batch in batches])
         rows = [next(fresh) if row is None else row for row in self._rows]
         return np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32)

@@ -1,25 +1,24 @@
 """A segment: some skills as flat arrays. A snapshot is a base segment and at most one small overlay."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import lz4.block
 import numpy as np
 from numpy.typing import NDArray
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 from scipy.sparse import csr_array
 
-from skillgraph.graph.needs import Needs, needs
-from skillgraph.graph.units import Layer, Tree, Unit
+from skillgraph.index.trees import TreeFile
 
 # These name the intent; numpy's own annotations lose the element type too easily to check it.
 Ints = NDArray[Any]
 Floats = NDArray[Any]
 
-_LAYERS = tuple(Layer)
 MENTION = np.dtype([("key", "u8"), ("kind", "u1"), ("row", "i4"), ("position", "i4")])
 EDGE = np.dtype(
     [
@@ -35,7 +34,7 @@ EDGE = np.dtype(
 
 @dataclass(eq=False)
 class Segment:
-    """Every field is one `.npy` file. An `x_at` array holds the n + 1 offsets at which `x` is cut.
+    """Every array is one `.npy` file. An `x_at` array holds the n + 1 offsets at which `x` is cut.
 
     Skills are numbered by *row* and terms by *id*, and an overlay goes on from its base's numbers.
     A unit is a row and a *position* in that skill's tree. `tokens` holds, for each skill, the term ids
@@ -44,8 +43,6 @@ class Segment:
 
     labels: NDArray[np.uint8]  # JSON: the skills' ids and digests
     manual: NDArray[np.bool_]
-    trees: NDArray[np.uint8]  # compressed JSON, one tree after another, each with its needs
-    trees_at: Ints
     vectors: NDArray[np.float32]
     basis: NDArray[np.float32]  # (dimensions, k): the directions in which the base's vectors lie most
     sketches: NDArray[np.float32]  # (k, skills): the vectors in that basis
@@ -62,24 +59,27 @@ class Segment:
     mentions: NDArray[np.void]  # MENTION, sorted by key
     reach: Floats  # each skill's similarity to the last of its nearest neighbours
     edges: NDArray[np.void]  # EDGE: those with an end in this segment
+    trees: TreeFile
     folder: Path | None = None
 
     @classmethod
     def _names(cls) -> list[str]:
-        return [field.name for field in fields(cls) if field.name != "folder"]
+        return [field.name for field in fields(cls) if field.name not in ("trees", "folder")]
 
     @classmethod
     def open(cls, folder: Path) -> "Segment":
         arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in cls._names()}
-        return cls(**arrays, folder=folder)
+        offsets = (folder / "trees_at").read_bytes()
+        return cls(**arrays, trees=TreeFile((folder / "trees").open("rb"), offsets), folder=folder)
 
     def write(self, folder: Path) -> None:
         folder.mkdir()
         for name in self._names():
-            with (folder / f"{name}.npy").open("wb") as file:
+            with _durable(folder / f"{name}.npy") as file:
                 np.save(file, getattr(self, name), allow_pickle=False)
-                file.flush()
-                os.fsync(file.fileno())  # or a power cut could leave a whole-looking file of zeros
+        with _durable(folder / "trees") as file, _durable(folder / "trees_at") as offsets:
+            self.trees.copy_to(file)
+            offsets.write(self.trees.offsets)
 
     def __len__(self) -> int:
         return len(self.manual)
@@ -94,18 +94,13 @@ class Segment:
         shape = len(self.postings_at) - 1, len(self)
         return csr_array((self.postings_bm25, self.postings_rows, self.postings_at), shape)
 
-    def read(self, local: int) -> tuple[Tree, Needs]:
-        start, stop = self.trees_at[local : local + 2].tolist()
-        stored, (ids, layers, *rest), needed = from_json(lz4.block.decompress(self.trees[start:stop].data))
-        units = tuple(map(Unit._make, zip(ids, map(_LAYERS.__getitem__, layers), *rest, strict=True)))
-        stored |= {name: tuple(stored[name]) for name in ("requires", "files", "warnings")}
-        return Tree(**stored, units=units), Needs(*needed)
 
-
-def dump_tree(tree: Tree) -> bytes:
-    """The units go by column, which is the quickest to read."""
-    own = {field.name: getattr(tree, field.name) for field in fields(tree) if field.name != "units"}
-    return bytes(lz4.block.compress(to_json([own, list(zip(*tree.units, strict=True)), needs(tree)])))
+@contextmanager
+def _durable(path: Path) -> Iterator[IO[bytes]]:
+    with path.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())  # or a power cut could leave a whole-looking file of zeros
 
 
 def find(sorted_keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:

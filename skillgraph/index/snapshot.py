@@ -17,6 +17,7 @@ from skillgraph.graph.units import Link, Tree, owners
 from skillgraph.index.build import build_segment
 from skillgraph.index.links import RELATIONS
 from skillgraph.index.segment import Floats, Ints, Segment, find
+from skillgraph.index.trees import TreeFile
 from skillgraph.models.encoders import Encoder, Vectors
 
 # An overlay is built anew on each update, and leaves its base's term statistics a little out of date.
@@ -52,10 +53,17 @@ class Snapshot:
         encoder: Encoder,
         known: Mapping[str, Vectors] | None = None,
     ) -> "Snapshot":
-        """This snapshot with `trees` added or replaced, and without the `removed` ids. Its marks stay."""
+        """This snapshot with `trees` added or replaced, and without the `removed` ids. Its marks stay.
+
+        `removed` is read after `trees`, which are read once and not kept.
+        """
         if not self.rows:
             return replace(self, segments=Snapshot.build(trees, encoder, known).segments, dead=frozenset())
-        changed = {tree.id: tree for tree in trees if self.digests.get(tree.id) != tree.digest}
+        incoming, changed, vectors = TreeFile(), {}, {}
+        for tree in (tree for tree in trees if self.digests.get(tree.id) != tree.digest):
+            changed[tree.id] = incoming.append(tree)
+            if tree.id in self and self.tree(tree.id).summary == tree.summary:
+                vectors[tree.id] = self.vector(tree.id)
         gone = {id for id in chain(removed, changed) if id in self}
         if not changed and not gone:
             return self
@@ -66,9 +74,11 @@ class Snapshot:
         whole = max(len(dead), len(kept) + len(changed)) > room
         if whole:
             kept = [id for id in self.rows if id not in gone]
-        same = [id for id, tree in changed.items() if id in self and self.tree(id).summary == tree.summary]
-        vectors = {id: self.vector(id) for id in kept + same} | dict(known or {})
-        members = (changed.get(id) or self.tree(id) for id in sorted([*kept, *changed]))
+        vectors |= {id: self.vector(id) for id in kept} | dict(known or {})
+        members = (
+            incoming.read(changed[id])[0] if id in changed else self.tree(id)
+            for id in sorted([*kept, *changed])
+        )
         if whole:
             return replace(self, segments=(build_segment(members, encoder, vectors),), dead=frozenset())
         overlay = build_segment(members, encoder, vectors, base, dead)
@@ -119,11 +129,12 @@ class Snapshot:
         return self.rows[id]
 
     @cached_property
-    def _read(self) -> Callable[[Segment, int], tuple[Tree, Needs]]:
-        return lru_cache(maxsize=256)(Segment.read)
+    def _read(self) -> Callable[[TreeFile, int], tuple[Tree, Needs]]:
+        return lru_cache(maxsize=256)(TreeFile.read)
 
     def read(self, id: str) -> tuple[Tree, Needs]:
-        return self._read(*self.place(self._row(id)))
+        segment, local = self.place(self._row(id))
+        return self._read(segment.trees, local)
 
     def tree(self, id: str) -> Tree:
         return self.read(id)[0]

@@ -1,0 +1,75 @@
+"""Parsed skills in a file. They are the bulk of a snapshot, so they are read on demand, and never mapped."""
+
+import shutil
+import tempfile
+import threading
+import weakref
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import fields
+from typing import IO
+
+import lz4.block
+from pydantic_core import from_json, to_json
+
+from skillgraph.errors import SkillGraphError
+from skillgraph.graph.needs import Needs, needs
+from skillgraph.graph.units import Layer, Tree, Unit
+
+_LAYERS = tuple(Layer)
+
+
+class TreeFile:
+    """Compressed JSON, one tree after another, each with its needs. `offsets` are where it is cut.
+
+    With no `file`, it begins empty, in a temporary one.
+    """
+
+    def __init__(self, file: IO[bytes] | None = None, offsets: bytes = bytes(8)) -> None:
+        self.offsets = array("q", offsets)
+        with _temporary_space():
+            self._file = file or tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, _close, self._file)
+
+    def append(self, tree: Tree) -> int:
+        """Returns the tree's number. The units go by column, which is the quickest to read."""
+        own = {field.name: getattr(tree, field.name) for field in fields(tree) if field.name != "units"}
+        data = lz4.block.compress(to_json([own, list(zip(*tree.units, strict=True)), needs(tree)]))
+        with self._lock, _temporary_space():
+            self._file.seek(self.offsets[-1])
+            self._file.write(data)
+            self._file.flush()
+            self.offsets.append(self.offsets[-1] + len(data))
+            return len(self.offsets) - 2
+
+    def read(self, number: int) -> tuple[Tree, Needs]:
+        with self._lock:
+            self._file.seek(self.offsets[number])
+            data = self._file.read(self.offsets[number + 1] - self.offsets[number])
+        own, (ids, layers, *rest), needed = from_json(lz4.block.decompress(data))
+        units = tuple(map(Unit._make, zip(ids, map(_LAYERS.__getitem__, layers), *rest, strict=True)))
+        own |= {name: tuple(own[name]) for name in ("requires", "files", "warnings")}
+        return Tree(**own, units=units), Needs(*needed)
+
+    def copy_to(self, file: IO[bytes]) -> None:
+        with self._lock:
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, file)
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # a write that failed is tried again here
+        file.close()
+
+
+@contextmanager
+def _temporary_space() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SkillGraphError(
+            f"Cannot write a temporary file for the index: {error.strerror or error}. "
+            "Free some space, or set TMPDIR to another folder."
+        ) from error
