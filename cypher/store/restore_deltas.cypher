@@ -6,5 +6,5 @@ WITH past
 MATCH (unit:Skillgraph:Unit {id: past.unit})
 USING INDEX unit:Skillgraph(id)
 WHERE unit.subtree_digest = past.subtree_digest
-SET unit.delta = past.mean, unit.delta_n = past.n, unit.delta_se = past.se
+SET unit.delta = past.mean, unit.delta_n = past.n, unit.delta_se = past.se, unit.delta_stray = past.stray
 DELETE past

@@ -8,5 +8,5 @@ CALL (unit) {
 WITH unit WHERE unit.delta IS NOT NULL
 MERGE (past:Skillgraph:PastDelta {key: 'delta:' + coalesce(unit.subtree_digest, '') + ':' + unit.id})
 SET past.unit = unit.id, past.skill = unit.skill, past.subtree_digest = unit.subtree_digest,
-    past.mean = unit.delta, past.n = unit.delta_n, past.se = unit.delta_se
-REMOVE unit.delta, unit.delta_n, unit.delta_se
+    past.mean = unit.delta, past.n = unit.delta_n, past.se = unit.delta_se, past.stray = unit.delta_stray
+REMOVE unit.delta, unit.delta_n, unit.delta_se, unit.delta_stray

@@ -3,5 +3,5 @@ UNWIND $deltas AS row
 MATCH (unit:Skillgraph:Unit {id: row.unit})
 USING INDEX unit:Skillgraph(id)
 WHERE unit.subtree_digest = row.subtree_digest
-SET unit.delta = row.mean, unit.delta_n = row.n, unit.delta_se = row.se
+SET unit.delta = row.mean, unit.delta_n = row.n, unit.delta_se = row.se, unit.delta_stray = row.stray
 RETURN count(unit) AS written

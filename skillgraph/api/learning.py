@@ -151,7 +151,7 @@ class Learning:
             )
         pooled = sorted(run.ledger.pooled(run.tasks).items(), key=lambda item: (-item[1].mean, item[0]))
         measured = sum(bool(run.ledger.effects(key)) for key in run.tasks)
-        units = [UnitDelta(id, *delta) for id, delta in pooled]
+        units = [UnitDelta(id, delta.mean, delta.n, delta.se) for id, delta in pooled]
         return Measured(
             domain, len(run.tasks), measured, complete, run.ledger.noisy, runner.spend, units, notices
         )

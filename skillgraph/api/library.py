@@ -114,7 +114,7 @@ class Library:
             depths[position] = depths[unit.under] + 1
             parent = tree.units[unit.parent].id if position else None
             own = unit.id, unit.layer.label, unit.title, unit.file, parent, depths[position], unit.text
-            units.append(ShownUnit(*own, *snapshot.registry.deltas.get(unit.id, (None, None, None))))
+            units.append(ShownUnit(*own, *snapshot.registry.deltas.get(unit.id, (None, None, None))[:3]))
         return Shown(id, tree.id, snapshot.version, tree.text(root), list(tree.files), units)
 
     def to_networkx(self, *ids: str) -> "nx.MultiDiGraph[str]":

@@ -10,16 +10,25 @@ Action = Literal["accept", "decompose", "rewrite", "skip"]
 
 
 class Delta(NamedTuple):
-    """A unit's pooled benefit: the mean over `n` paired rollouts, and its standard error."""
+    """A unit's pooled benefit: the mean over `n` paired rollouts, and its standard error.
+
+    It is `stray` if it is negative over all its trials, but not over the tasks that selection gives the unit.
+    """
 
     mean: float
     n: int
     se: float
+    stray: bool = False
+
+    @property
+    def is_negative(self) -> bool:
+        """Whether enough rollouts put the benefit clearly under zero."""
+        return self.n >= 5 and self.mean + 2 * self.se < 0
 
     @property
     def is_harmful(self) -> bool:
-        """Whether enough rollouts put the benefit clearly under zero."""
-        return self.n >= 5 and self.mean + 2 * self.se < 0
+        """Whether keeping the unit out would help. That changes nothing for tasks that never get it."""
+        return self.is_negative and not self.stray
 
 
 class VerifierRule(NamedTuple):

@@ -27,7 +27,7 @@ def read_deltas(run: Run, snapshot: Snapshot, past: bool) -> dict[str, Delta]:
         return set(zip(tree.positions, subtree_digests(tree), strict=True))
 
     return {
-        row["unit"]: Delta(row["mean"], row["n"], row["se"])
+        row["unit"]: Delta(row["mean"], row["n"], row["se"], row["stray"])
         for row in run("store/deltas", past=past)
         if row["skill"] in snapshot
         and (not past or (row["unit"], row["subtree_digest"]) in texts(row["skill"]))
