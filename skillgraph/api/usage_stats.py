@@ -63,7 +63,7 @@ def _row(id: str, tally: Tally, delta: Delta | None) -> SkillStats:
 
 
 def _judge(tally: Tally, delta: Delta | None) -> tuple[Verdict | None, Basis | None]:
-    if delta and delta.n >= _FEWEST_OUTCOMES and abs(delta.mean) > 2 * delta.se:
+    if delta and delta.n >= _FEWEST_OUTCOMES and abs(delta.mean) > 2 * delta.se and not delta.stray:
         return "helpful" if delta.mean > 0 else "harmful", "measured"
     if tally.outcomes >= _FEWEST_OUTCOMES and 3 * tally.reward >= 2 * tally.outcomes:
         return "helpful", "reported"

@@ -97,7 +97,7 @@ class TrainedPlanner:
         benefits = self.networks(query.vector, candidates.vectors, evidence)
         for i, id in enumerate(candidates.ids):
             delta = snapshot.registry.deltas.get(id)
-            if delta and delta.is_harmful and evidence["observed"][i] <= 0:
+            if delta and delta.is_negative and evidence["observed"][i] <= 0:
                 benefits[i] = min(benefits[i], self.floor - 0.01, delta.mean / 2)
         scores, least = _score(benefits), _score(cut(benefits, self.threshold, self.floor)) - 1e-9
         return Plan(scores, float(scores.max()), float(_score(self.floor)), float(least), most=MOST)

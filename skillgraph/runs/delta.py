@@ -42,6 +42,15 @@ def pool(effects: Sequence[Effect]) -> Delta:
     return Delta(mean, n, min(1.0, se * float(stdtrit(n - 1, 0.975)) / 1.96))
 
 
+def judge(effects: Sequence[Effect], own: Sequence[Effect]) -> Delta:
+    """A unit's pooled Δ. `own` are those of its effects that are on tasks which selection gives it.
+
+    The others are trials on its rivals' tasks and on tasks that need no skill, where a good skill harms too.
+    """
+    delta = pool(effects)
+    return delta._replace(stray=delta.is_negative and not (own and pool(own).is_negative))
+
+
 class Ledger:
     """Rewards by task, unit and repeat. The unit of the no-skill baseline is "", and a crash is None."""
 

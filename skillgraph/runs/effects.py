@@ -3,12 +3,13 @@
 from collections import defaultdict
 from functools import cache
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from skillgraph.graph.changes import subtree_digests
+from skillgraph.graph.registry import Delta
 from skillgraph.graph.skill import digest
 from skillgraph.index.snapshot import Snapshot
-from skillgraph.runs.delta import Effect, pool
+from skillgraph.runs.delta import Effect, judge
 from skillgraph.runs.measurement import Measurement, Observed
 from skillgraph.runs.observations import task_key
 from skillgraph.store.evidence import write_deltas
@@ -37,29 +38,39 @@ def write_effects(
         tree = snapshot.tree(skill)
         return dict(zip(tree.positions, subtree_digests(tree), strict=True))
 
-    rows = [
-        {
-            "task": task_key(task),
-            "unit": unit,
-            "subtree_digest": digests(snapshot.owner(unit) or "")[unit],
-            "effect": effect._asdict(),
-        }
-        for key, task in measurement.tasks.items()
-        for unit, effect in measurement.ledger.effects(key).items()
-    ]
+    rows: list[dict[str, Any]] = []
+    void = []  # such as scouting, which stops counting when an environment turns out to be noisy
+    for key, task in measurement.tasks.items():
+        effects, node = measurement.ledger.effects(key), task_key(task)
+        given = measurement.given(task) if effects else set()
+        rows += [
+            {
+                "task": node,
+                "unit": unit,
+                "subtree_digest": digests(snapshot.owner(unit) or "")[unit],
+                "effect": effect._asdict() | {"own": unit in given},
+            }
+            for unit, effect in effects.items()
+        ]
+        void += [
+            {"task": node, "unit": unit} for unit in measurement.ledger.units(key) if unit not in effects
+        ]
 
     def work(tx: "Tx") -> int:
         dropped = tx.run("measure/drop_effects", domain=domain, environment=environment)
+        voided = tx.run("measure/void_effects", pairs=void, domain=domain)
         tx.run("measure/set_effects", effects=rows, domain=domain, environment=environment)
-        touched = tx.run("measure/unit_effects", units=sorted({row["unit"] for row in [*rows, *dropped]}))
-        effects = {
-            (row["unit"], row["subtree_digest"]): [Effect(**each) for each in row["effects"]]
-            for row in touched
-        }
-        write_deltas(tx, {unit: pool(sorted(found)) if found else None for unit, found in effects.items()})
+        units = sorted({row["unit"] for row in [*rows, *dropped, *voided]})
+        touched = tx.run("measure/unit_effects", units=units)
+        write_deltas(tx, {(row["unit"], row["subtree_digest"]): _pooled(row) for row in touched})
         return sum(row["edges"] for row in dropped)
 
     return store.record(work) if rows else 0
+
+
+def _pooled(row: dict[str, Any]) -> Delta | None:
+    effects, own = (sorted(Effect(**each) for each in row[name]) for name in ("effects", "own"))
+    return judge(effects, own) if effects else None
 
 
 def read_effects(store: "Store", snapshot: Snapshot, domain: str) -> dict[str, dict[str, Effect]]:

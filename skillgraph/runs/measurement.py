@@ -1,11 +1,13 @@
 """One run of `measure`: rounds of rollouts into a ledger, until the allocation or the cap is spent."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from skillgraph.engine import layout
 from skillgraph.engine.engine import Engine
+from skillgraph.engine.general import general_planner
 from skillgraph.errors import InputError
 from skillgraph.formats.tasks import Task
 from skillgraph.graph.skill import digest
@@ -72,6 +74,19 @@ class Measurement:
             else Allocator(snapshot, shortlist, self.ledger, keys, seeds, cap)
         )
         return all(map(self._visit, rounds))
+
+    def given(self, task: Task) -> set[str]:
+        """The skills and lower units that the general planner gives a task if none is kept out for harm."""
+        context = self._unmeasured.context(task.text)
+        # A near-copy counts, since it steps in once its twin is kept out.
+        wanted = (each.id for each in context.candidates if each.score >= general_planner().threshold)
+        return {*context.shown, *wanted} if context.skills else set()
+
+    @cached_property
+    def _unmeasured(self) -> Engine:
+        snapshot = self._engine.snapshot
+        registry = replace(snapshot.registry, deltas={}, planners={})
+        return Engine(snapshot.marked(registry=registry), self._engine.encoder)
 
     def _visit(self, visits: list[Visit]) -> bool:
         """Whether the cap allowed all of them."""

@@ -114,6 +114,56 @@ def test_reuse_fresh_edits_and_a_new_agent(graph, neo4j_env):
     assert deltas(neo4j_env).keys() == {unit.id for unit in other.units}
 
 
+def distractible(task, context, seed):
+    """Does fairly well alone, better with the right skill, and fails with any other."""
+    return float(sim.injected(context) == task["gold"]) if context else 0.6
+
+
+def test_a_skill_is_kept_out_for_harm_to_its_own_tasks_and_not_to_its_rivals(graph, neo4j_env):
+    refunds = [task for task in sim.tasks(sim.THINGS[:6]) if task.gold == ["refunds"]]
+    graph.learning.measure(refunds, distractible, 60, seeds=1, exhaustive=True)
+
+    def check():
+        assert deltas(neo4j_env)["invoices"] == deltas(neo4j_env)["refunds-quick"] == (pytest.approx(-0.6), 6)
+        assert sim.injected(graph.context("Send me the invoice for the sofa").text) == ["invoices"]
+        assert sim.injected(graph.context("I want a refund for my sofa").text) == ["refunds"]
+        assert graph.usage.stats().harmful == ["refunds-quick"]
+
+    check()
+    graph.library.edit(Update(unit="invoices", text="Attach it as a PDF."))
+    graph.history.revert(1)
+    check()
+
+
+def test_a_section_is_not_skipped_for_harm_to_tasks_that_are_not_shown_it(graph, neo4j_env):
+    body = "\n## Copies\n\nAttach the invoice as a PDF.\n\n## Receipts\n\nPrint the receipt.\n"
+    graph.library.edit(Update(unit="invoices", text=sim.skill_text("invoices", body=body)))
+    refunds = [task for task in sim.tasks() if task.gold == ["refunds"]]
+
+    def agent(task, context, seed):
+        return "invoice" not in context
+
+    for exhaustive in True, False:  # the second run goes on to the sections
+        graph.learning.measure(refunds, agent, 200, seeds=1, exhaustive=exhaustive)
+
+    assert deltas(neo4j_env)["invoices#copies"] == (-1, 8)
+    assert "as a PDF" in graph.context("Send me the invoice for the sofa").text
+
+
+def test_delta_from_scouting_is_withdrawn_once_rewards_turn_out_to_vary(graph, neo4j_env):
+    listed, lucky = sim.tasks(), [True]
+
+    def agent(task, context, seed):
+        return sim.steady(task, context, seed) if lucky else seed % 2
+
+    first = graph.learning.measure(listed, agent, 90)
+    lucky.clear()
+    second = graph.learning.measure(listed, agent, 70)
+
+    assert (first.noisy, second.noisy) == (False, True)
+    assert deltas(neo4j_env) == {unit.id: (pytest.approx(unit.delta), unit.n) for unit in second.units}
+
+
 def test_a_trained_planner_is_a_version_and_is_scored_without_torch(graph, neo4j_env):
     with pytest.raises(RunError, match="0 measured tasks"):
         graph.learning.train_planner("shop")

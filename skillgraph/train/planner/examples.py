@@ -84,7 +84,7 @@ def _phrases(engine: Engine, measured: Measured) -> list[Case]:
     cases = []
     for id, found in sorted(effects.items()):
         helped = [effect for effect in found if effect.delta >= HELPS]
-        if helped and not pool(found).is_harmful:
+        if helped and not pool(found).is_negative:
             tree = engine.snapshot.tree(id)
             texts = [tree.summary, tree.name.replace("-", " "), *_QUOTED.findall(tree.summary)[:_PHRASES]]
             baseline, delta = fmean(each.baseline for each in helped), fmean(each.delta for each in helped)
