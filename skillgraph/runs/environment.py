@@ -2,10 +2,12 @@
 
 import inspect
 import json
+import os
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from modulefinder import ModuleFinder
+from importlib.machinery import PathFinder
+from modulefinder import Module, ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +70,19 @@ def _source(function: Function) -> str:
     return source + json.dumps(given, default=lambda value: type(value).__name__, skipkeys=True)
 
 
+class _Finder(ModuleFinder):
+    """The standard one raises AttributeError for a package that has no `__init__.py`."""
+
+    def import_module(self, partname: str, fqname: str, parent: Module | None) -> Module | None:
+        spec = PathFinder.find_spec(partname, (vars(parent)["__path__"] or []) if parent else self.path)
+        if spec and spec.origin is None:
+            vars(self.add_module(fqname))["__path__"] = list(spec.submodule_search_locations or ())
+        return super().import_module(partname, fqname, parent)
+
+
 def _modules(path: Path) -> dict[str, bytes]:
     """The file, and the modules beside it that it imports."""
-    finder = ModuleFinder(path=[str(path.parent)])
+    finder = _Finder(path=[str(path.parent)])
     try:
         finder.run_script(str(path))
     except OSError as error:
@@ -91,7 +103,12 @@ def _scripts(command: str) -> dict[str, bytes]:
         raise InputError("The environment's command is empty. Give --env 'cmd:PROGRAM ARGUMENTS'.")
     code: dict[str, bytes] = {}
     for place, word in enumerate(words):
-        path = Path(word)
-        if (path.suffix.lower() in _SCRIPTS or (place == 0 and word.startswith("."))) and path.is_file():
-            code |= _modules(path.resolve()) if path.suffix == ".py" else {word: path.read_bytes()}
+        path = Path(os.path.expanduser(word))
+        if os.path.isfile(path) and (path.suffix.lower() in _SCRIPTS or (place == 0 and _is_own(word, path))):
+            code |= _modules(path.resolve()) if path.suffix == ".py" else {str(path): path.read_bytes()}
     return code
+
+
+def _is_own(program: str, path: Path) -> bool:
+    """Whether a command's program is the user's code, and not an interpreter or a tool on the PATH."""
+    return program.startswith(".") or ("/" in program and path.read_bytes().startswith(b"#!"))

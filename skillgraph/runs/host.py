@@ -10,6 +10,7 @@ import inspect
 import json
 import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -41,13 +42,16 @@ def call(function: Function, loop: asyncio.Runner, task: dict[str, Any], context
 
 
 def kill_tree(pid: int) -> None:
-    """End a process and all that it started."""
+    """End a host and all that it started: its descendants, and the orphans in its process group."""
     with contextlib.suppress(psutil.Error):
-        root = psutil.Process(pid)
-        children = root.children(recursive=True)
-        for process in [*children, root] if pid == os.getpid() else [root, *children]:
+        for process in psutil.Process(pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 process.kill()
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)
 
 
 def _describe(error: BaseException) -> str:
@@ -114,9 +118,8 @@ def main() -> None:
     try:
         function = _load(sys.argv[1])
     except (Exception, SystemExit) as error:
-        print(
-            json.dumps({"error": str(error) if isinstance(error, Crash) else _describe(error)}), file=replies
-        )
+        cause = str(error) if isinstance(error, Crash) else _describe(error)
+        print(json.dumps({"error": cause}), file=replies)
         return
     print("{}", file=replies)
     with asyncio.Runner() as loop:

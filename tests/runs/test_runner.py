@@ -37,6 +37,13 @@ def run(environment, batch, **options):
         return runner.run(batch), runner.spend
 
 
+def has_ended(pid_file):
+    try:
+        return psutil.Process(int(pid_file.read_text())).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 @pytest.mark.parametrize("keyword", ["def", "async def"])
 def test_a_function_gets_the_whole_record_and_may_print(tmp_path, capfd, keyword):
     source = f"""
@@ -84,8 +91,14 @@ def test_crashes_bad_rewards_and_time_outs_are_missing_and_the_rest_goes_on(tmp_
     assert (spend.calls, spend.crashed, len(journal)) == (7, 5, 2)
     for cause in "KeyError: 'gone' (env.py, line 5)", "status 3", "timed out after 2 s", "returned nan":
         assert cause in str(spend.problems)
-    pid = int((tmp_path / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert has_ended(tmp_path / "pid")
+
+
+def test_a_time_out_ends_a_process_that_its_parent_left_behind(tmp_path):
+    command = f"cmd:sleep 60 & echo $! > {tmp_path / 'pid'}"
+    with pytest.raises(RunError, match="timed out"):
+        run(command, rollouts("a"), execution=Execution(timeout=1))
+    assert has_ended(tmp_path / "pid")
 
 
 def test_a_function_of_this_process_is_timed_out_and_cannot_change_the_task():
@@ -175,6 +188,30 @@ def test_identity_follows_code_imports_and_tag_but_not_logs(tmp_path):
     assert not digests("another model") & before
     written(tmp_path, "REWARD = 0", "judge.py")
     assert not digests() & before
+
+
+def test_identity_follows_a_package_that_has_no_init_file(tmp_path):
+    (tmp_path / "judges" / "strict").mkdir(parents=True)
+    (tmp_path / "yaml").mkdir()  # a folder of data, named like an installed package
+    function = written(tmp_path, "import yaml\nfrom judges.strict.exact import run")
+    written(tmp_path, "def run(*given): return 1", "judges/strict/exact.py")
+    before = load_environment(function).digest
+    assert run(function, rollouts("a"))[0] == [Outcome(1.0)]
+
+    written(tmp_path, "def run(*given): return 0", "judges/strict/exact.py")
+
+    assert load_environment(function).digest != before
+
+
+@pytest.mark.parametrize("command", ["{}/agent", "~/agent", "sh ~/agent.sh"])
+def test_identity_follows_a_script_however_its_path_is_written(tmp_path, monkeypatch, command):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    digests = set()
+    for reward in 0, 1:
+        for name in "agent", "agent.sh":
+            written(tmp_path, f"#!/bin/sh\necho {reward}", name)
+        digests.add(load_environment(f"cmd:{command.format(tmp_path)}").digest)
+    assert len(digests) == 2
 
 
 def test_seeds_differ_between_tasks_and_repeats():
