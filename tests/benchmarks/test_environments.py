@@ -55,6 +55,19 @@ def test_a_game_ends_at_its_goal_or_at_the_step_limit(monkeypatch):
     assert all(call.prompt.endswith("Commands: open door; wait") for call in server.calls)
 
 
+def test_a_game_needs_no_openai_package_and_sends_none_of_its_variables(monkeypatch):
+    monkeypatch.setattr(alfworld_games, "Game", Door)
+    monkeypatch.setitem(sys.modules, "openai", None)
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-private")
+    replies = iter([Reply("busy", status=429, headers={"Retry-After": 0}), "Action: open door"])
+    with ScriptedServer(lambda call: next(replies)) as server:
+        play = Alfworld(server.url, "scripted", "a-key", {"top_p": 0.5, "extra_body": {"top_k": 3}})
+        assert play({"game": "door"}, "", 0)["reward"] == 1
+    call = server.calls[-1]
+    assert (call.body["top_p"], call.body["top_k"], call.headers["authorization"]) == (0.5, 3, "Bearer a-key")
+    assert "org-private" not in str(call.headers)
+
+
 def test_a_model_that_fails_is_an_error_and_not_a_lost_game(monkeypatch):
     monkeypatch.setattr(alfworld_games, "Game", Door)
     with ScriptedServer(lambda call: Reply("no such model", status=404)) as server:

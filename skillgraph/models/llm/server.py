@@ -95,6 +95,11 @@ class Server:
         )
         return [(call.result() if call.done() else None) or late for call in calls]
 
+    def chat(self, body: dict[str, Any], timeout: float) -> Completion | ModelError:
+        """One request of any form."""
+        self.start()
+        return self._call(body, time.monotonic() + timeout) or SilenceError(f"timed out after {timeout:g} s")
+
     def _call(self, body: dict[str, Any], deadline: float) -> Completion | ModelError | None:
         """None if the deadline passed."""
         body = {name: value for name, value in body.items() if name.removeprefix("top_") not in self._refused}

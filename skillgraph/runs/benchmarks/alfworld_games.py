@@ -2,24 +2,26 @@
 
 import re
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from skillgraph.errors import InputError, ModelError
+from skillgraph.models.llm.backend import TransientError
+from skillgraph.models.llm.server import Server
 from skillgraph.runs.benchmarks.common import Record, key, load
-
-if TYPE_CHECKING:
-    from openai import OpenAI
 
 _REMEDY = "Run `pip install alfworld 'textworld[pddl]'`."
 _INSTRUCTIONS = (
     "You control a robot in a house, through text. In each turn, think briefly if you need to, then end "
     "with one line of the form `Action: <command>`, using one of the commands on offer."
 )
+_TIMEOUT_SECONDS = 600
 _ENGINE = threading.Lock()  # TextWorld's parsers are shared by all games; only the model's calls overlap
 
 
@@ -29,23 +31,18 @@ class Alfworld:
 
     url: str
     model: str
-    api_key: str = field(default="none", repr=False)
+    api_key: str = field(default="", repr=False)
     options: Mapping[str, Any] = field(default_factory=lambda: {"temperature": 0.0})
     max_steps: int = 30
 
     def __call__(self, task: Record, context: str, seed: int) -> Record:
-        from openai import OpenAI
-
-        with (
-            closing(Game(Path(key(task, "game", "alfworld")))) as game,
-            OpenAI(base_url=self.url, api_key=self.api_key) as client,
-        ):
+        with closing(Game(Path(key(task, "game", "alfworld")))) as game:
             messages = [{"role": "system", "content": f"{_INSTRUCTIONS}\n\n{context}".strip()}]
             trace, tokens, steps = [game.observation], 0, 0
             while not game.won and steps < self.max_steps:
                 # Only the newest turn lists the commands, which keeps a long game within the model's window.
                 offer = f"{game.observation}\n\nCommands: {'; '.join(game.commands)}"
-                reply, used = self._ask(client, [*messages, {"role": "user", "content": offer}], seed)
+                reply, used = self._ask([*messages, {"role": "user", "content": offer}], seed)
                 messages += [
                     {"role": "user", "content": game.observation},
                     {"role": "assistant", "content": reply},
@@ -62,19 +59,20 @@ class Alfworld:
             "tokens": tokens,
         }
 
-    def _ask(self, client: "OpenAI", messages: list[Any], seed: int) -> tuple[str, int]:
-        from openai import OpenAIError
+    @cached_property
+    def _server(self) -> Server:
+        return Server(self.url, self.api_key)
 
-        try:
-            answer = client.chat.completions.create(
-                model=self.model, messages=messages, seed=seed, **self.options
-            )
-        except OpenAIError as error:
-            raise ModelError(
-                f"The agent's model {self.model} failed: {error} Check its server at {self.url}."
-            ) from error
-        used = answer.usage.prompt_tokens + answer.usage.completion_tokens if answer.usage else 0
-        return answer.choices[0].message.content or "", used
+    def _ask(self, messages: list[dict[str, str]], seed: int) -> tuple[str, int]:
+        body: dict[str, Any] = {"model": self.model, "messages": messages, "seed": seed, **self.options}
+        body |= body.pop("extra_body", {})
+        answer = self._server.chat(body, _TIMEOUT_SECONDS)
+        if isinstance(answer, TransientError):
+            time.sleep(answer.wait)
+            answer = self._server.chat(body, _TIMEOUT_SECONDS)
+        if isinstance(answer, ModelError):
+            raise ModelError(f"The agent's model {self.model} failed: {answer}.") from answer
+        return answer.text, answer.prompt_tokens + answer.completion_tokens
 
 
 def parse_command(reply: str) -> str:
