@@ -1,11 +1,13 @@
 """Task files: JSON Lines, one `{"id", "task"}` object a line."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from skillgraph.errors import InputError, LimitError
+from skillgraph.formats.lines import read_lines
 from skillgraph.graph import limits
 
 
@@ -40,6 +42,9 @@ class Task:
         return [str(item) for item in value] if isinstance(value, list) else [str(value)]
 
 
+Tasks = str | Path | Iterable[Task]  # a task file, or the tasks themselves
+
+
 def check_task(text: str) -> None:
     if len(text) > limits.TASK_CHARS:
         raise LimitError(
@@ -49,16 +54,14 @@ def check_task(text: str) -> None:
 
 def read_tasks(path: str | Path) -> list[Task]:
     """Every task of a file, in order. Blank lines are allowed; any other bad line is an error."""
-    try:
-        lines = Path(path).expanduser().read_text("utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Name a JSON Lines task file.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
-    tasks = [_task(line, f"{path}, line {number}") for number, line in enumerate(lines, 1) if line.strip()]
+    tasks = [_task(*each) for each in read_lines(path, "a JSON Lines task file")]
     if not tasks:
         raise InputError(f'{path} holds no tasks. Write one {{"id": …, "task": …}} object a line.')
     return tasks
+
+
+def list_tasks(tasks: Tasks) -> list[Task]:
+    return read_tasks(tasks) if isinstance(tasks, str | Path) else list(tasks)
 
 
 def _task(line: str, place: str) -> Task:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from skillgraph.engine.llm.renderer import Card
 from skillgraph.errors import InputError
+from skillgraph.formats.lines import read_lines
 
 Text = Annotated[str, StringConstraints(pattern=r"\S")]
 
@@ -36,13 +37,7 @@ class TaskTargets(BaseModel, frozen=True):
 
 
 def read_targets(path: Path) -> list[TaskTargets]:
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Name a file of targets.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
-    return [_line(line, f"{path}, line {number}") for number, line in enumerate(lines, 1) if line.strip()]
+    return [_line(*each) for each in read_lines(path, "a file of targets")]
 
 
 def _line(line: str, place: str) -> TaskTargets:
@@ -57,17 +52,22 @@ def _line(line: str, place: str) -> TaskTargets:
 
 
 def append_targets(path: Path, targets: TaskTargets) -> None:
-    unfinished = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
-    with path.open("a", encoding="utf-8") as file:
-        file.write("\n" * unfinished + targets.model_dump_json() + "\n")
+    with path.open("ab+") as file:
+        file.seek(max(0, file.tell() - 1))
+        unfinished = file.read() not in (b"", b"\n")
+        file.write(b"\n" * unfinished + targets.model_dump_json().encode() + b"\n")
 
 
-def forget_targets(folder: Path, tasks: Collection[str]) -> None:
-    """Remove these tasks, with their traces, from the targets that teachers wrote into `folder`."""
+def forget_targets(folder: Path, tasks: Collection[str]) -> int:
+    """Remove these tasks, with their traces, from the teachers' files in `folder`. Returns how many lines."""
+    gone, removed = {task.strip() for task in tasks}, 0
     for path in folder.glob("targets-*.jsonl"):
-        kept = [
-            each for each in read_targets(path) if each.task.strip() not in {task.strip() for task in tasks}
-        ]
-        draft = path.with_suffix(".draft")
-        draft.write_text("".join(each.model_dump_json() + "\n" for each in kept), encoding="utf-8")
-        draft.replace(path)
+        held = read_targets(path)
+        kept = [each for each in held if each.task.strip() not in gone]
+        if len(kept) < len(held):
+            draft = path.with_suffix(".draft")
+            draft.touch(0o600)
+            draft.write_text("".join(each.model_dump_json() + "\n" for each in kept), encoding="utf-8")
+            draft.replace(path)
+            removed += len(held) - len(kept)
+    return removed
