@@ -1,18 +1,18 @@
 """Improve the library from failures, review what was proposed, and forget a task."""
 
-import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from skillgraph.api.forgetting import Forgotten, forget
 from skillgraph.api.graph_source import repository
 from skillgraph.api.usage import Usage
 from skillgraph.api.workspace import Workspace
 from skillgraph.engine.engine import DEFAULT_DOMAIN
-from skillgraph.errors import ConflictError, InputError, NotFoundError, SettingsError
+from skillgraph.errors import ConflictError, InputError, SettingsError
 from skillgraph.evolve.allowance import Allowance
 from skillgraph.evolve.bench import Bench
 from skillgraph.evolve.candidates import Several, Writer
@@ -22,52 +22,27 @@ from skillgraph.evolve.loop import Loop
 from skillgraph.evolve.options import Options
 from skillgraph.evolve.proposals import Proposal, read_proposals
 from skillgraph.evolve.report import Report
-from skillgraph.formats.tasks import Task, read_tasks
+from skillgraph.evolve.setups import Setup, Setups
+from skillgraph.formats.tasks import Task, Tasks, list_tasks
 from skillgraph.progress import bar
-from skillgraph.runs.environment import Environment, Function, load_environment
+from skillgraph.runs.environment import Env, Environment, load_environment
 from skillgraph.runs.observations import GraphJournal
 from skillgraph.runs.runner import Execution, Runner
-from skillgraph.train.renderer.targets import forget_targets
-
-Tasks = str | Path | Iterable[Task]
 
 WriterName = Literal["auto", "local", "llm"]
 Tell = Callable[[str], None]
-
-_FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Forgotten:
-    """How many `records` and `proposals` lost their text, and the `revisions` that the task led to."""
-
-    tasks: int
-    records: int
-    proposals: int
-    revisions: list[dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class _Setup:
-    """What a run was given, so that its proposals can be checked again."""
-
-    tasks: Tasks | None
-    reported: bool
-    env: str | Function | Environment | None
-    env_tag: str
-    options: Options
 
 
 class Evolution:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._repository = repository(workspace, writing=True)
-        self._setups: dict[str, _Setup] = {}
+        self._setups = Setups(workspace.settings)
 
     def run(
         self,
         tasks: Tasks | None,
-        env: str | Function | Environment,
+        env: Env,
         rollouts: int,
         *,
         env_tag: str = "",
@@ -84,17 +59,15 @@ class Evolution:
         """
         given = {name: value for name, value in options.items() if value is not None}
         defaults: dict[str, Any] = {"domain": DEFAULT_DOMAIN, "budget": self._workspace.settings.budget}
-        tasks = (
-            Path(tasks).expanduser().absolute() if isinstance(tasks, str | Path) else tasks and list(tasks)
-        )
-        setup = _Setup(
-            tasks, reported, load_environment(env, env_tag), env_tag, Options(rollouts, **defaults | given)
-        )
+        tasks = Path(tasks).expanduser().absolute() if isinstance(tasks, str | Path) else list(tasks or ())
+        # Its target, and not its identity, since the code may be edited before a proposal is checked again.
+        named = env if isinstance(env, Environment) else load_environment(env).target
+        setup = Setup(Options(rollouts, **defaults | given), tasks, reported, named, env_tag)
         run = os.urandom(6).hex()
         with self._bench(setup, execution) as bench:
             chosen = self._writer(writer, bench.allowance, tell) if isinstance(writer, str) else writer
             loop = Loop(Ledger(self._repository, run), bench, self._tasks(setup), tell)
-            self._remember(run, setup)
+            self._setups.remember(run, setup)
             progress = loop.run(chosen)
         return Report(
             run,
@@ -119,7 +92,7 @@ class Evolution:
         self,
         *ids: str,
         tasks: Tasks | None = None,
-        env: str | Function | Environment | None = None,
+        env: Env | None = None,
         env_tag: str | None = None,
         rollouts: int | None = None,
         execution: Execution | None = None,
@@ -135,16 +108,15 @@ class Evolution:
                     f"Proposal {each.id} is {each.status}: {each.verdict}. Name a pending one."
                 )
         for run in dict.fromkeys(each.run for each in proposals):
-            saved = self._recall(run)
-            options = (
-                saved.options if saved else Options(rollouts or 1, budget=self._workspace.settings.budget)
-            )
-            setup = _Setup(
-                tasks or (saved.tasks if saved else None),
-                not tasks and bool(saved and saved.reported),
-                env or (saved.env if saved else None),
-                (saved.env_tag if saved else "") if env_tag is None else env_tag,
-                replace(options, dry_run=False, rollouts=options.rollouts if rollouts is None else rollouts),
+            saved = self._setups.recall(run)
+            setup = saved or Setup(Options(1, budget=self._workspace.settings.budget))
+            cap = setup.options.rollouts if rollouts is None else rollouts
+            setup = Setup(
+                replace(setup.options, dry_run=False, rollouts=cap),
+                tasks or setup.tasks,
+                not tasks and setup.reported,
+                env or setup.env,
+                setup.env_tag if env_tag is None else env_tag,
             )
             if not (setup.env and (setup.tasks or setup.reported) and (saved or rollouts)):
                 raise InputError(
@@ -153,7 +125,8 @@ class Evolution:
             with self._bench(setup, execution) as bench:
                 loop = Loop(Ledger(self._repository, run), bench, self._tasks(setup))
                 loop.accept([each.trial() for each in proposals if each.run == run])
-            rollouts = None if rollouts is None else max(1, rollouts - bench.allowance.runner.spend.calls)
+            if rollouts and not (rollouts := bench.allowance.runner.left):
+                break  # the rest stay pending
         return read_proposals(self._workspace.store, ids=ids)
 
     def reject(self, *ids: str, reason: str = "") -> list[Proposal]:
@@ -168,25 +141,10 @@ class Evolution:
 
         An id that tasks of different texts share is refused, unless `every` one is meant.
         """
-        store, usage = self._workspace.store, Usage(self._workspace)
-        # This also delivers what waits in the journal, which would otherwise bring the text back.
-        texts = {each.text for each in usage.tasks() if task in (each.id, each.text)}
-        found = store.read("evolve/find_tasks", name=task)
-        texts, keys = texts | {row["text"] for row in found if row["text"]}, [row["key"] for row in found]
-        if not found and not texts:
-            raise NotFoundError(f"The graph has no task {task!r}. Give its id or its whole text.")
-        if len(texts) > 1 and not every:
-            raise InputError(
-                f"{len(texts)} different tasks have the id {task!r}. Give the whole text, or --all."
-            )
-        (counts,) = store.write("evolve/forget", keys=keys, verdict="a task that it drew on was forgotten")
-        for text in texts:
-            usage.forget(text)
-        forget_targets(self._workspace.settings.folder("llm"), texts)
-        return Forgotten(len(keys), **counts, revisions=store.read("evolve/led_to", keys=keys))
+        return forget(self._workspace, task, every)
 
     @contextmanager
-    def _bench(self, setup: _Setup, execution: Execution | None) -> Iterator[Bench]:
+    def _bench(self, setup: Setup, execution: Execution | None) -> Iterator[Bench]:
         assert setup.env
         options, journal = setup.options, GraphJournal(self._workspace.store)
         environment = load_environment(setup.env, setup.env_tag)
@@ -196,8 +154,8 @@ class Evolution:
         ):
             yield Bench(Allowance(runner, options.tokens), self._workspace.task_encoder, options)
 
-    def _tasks(self, setup: _Setup) -> list[Task]:
-        tasks = read_tasks(setup.tasks) if isinstance(setup.tasks, str | Path) else list(setup.tasks or ())
+    def _tasks(self, setup: Setup) -> list[Task]:
+        tasks = list_tasks(setup.tasks or ())
         tasks += Usage(self._workspace).tasks() if setup.reported else []
         if not tasks:
             raise InputError(
@@ -221,26 +179,3 @@ class Evolution:
                 "No language model is named. Set SKILLGRAPH_LLM_URL and SKILLGRAPH_LLM_MODEL."
             )
         return LocalWriter()
-
-    def _remember(self, run: str, setup: _Setup) -> None:
-        """In the home and not in the graph, since whoever can write there must not choose what we run."""
-        self._setups[run] = setup
-        target = setup.env.target if isinstance(setup.env, Environment) else None
-        saved = {
-            "format": _FORMAT,
-            "tasks": str(setup.tasks) if isinstance(setup.tasks, Path) else None,
-            "reported": setup.reported,
-            "env": target if isinstance(target, str) else None,
-            "env_tag": setup.env_tag,
-            "options": asdict(setup.options),
-        }
-        (self._workspace.settings.folder("evolution") / f"{run}.json").write_text(json.dumps(saved), "utf-8")
-
-    def _recall(self, run: str) -> _Setup | None:
-        path = self._workspace.settings.folder("evolution") / f"{run}.json"
-        if run in self._setups or not run.isalnum() or not path.exists():
-            return self._setups.get(run)
-        saved = json.loads(path.read_text("utf-8"))
-        if saved.pop("format") > _FORMAT:
-            raise SettingsError(f"{path} was written by a newer skillgraph. Upgrade this one.")
-        return _Setup(**saved | {"options": Options(**saved["options"])})

@@ -166,10 +166,10 @@ class Usage:
             if not failed or row["reward"] <= SUCCESS
         ]
 
-    def forget(self, text: str) -> None:
+    def forget(self, text: str) -> int:
         """Erase a stored task's text and feedback from this machine's journal. The counts stay."""
         self.flush()
-        self._journal.forget(text)
+        return self._journal.forget(text)
 
     def _folder_roots(self) -> list[str] | None:
         """None if the graph is meant."""

@@ -161,8 +161,8 @@ class Journal:
         with self._transaction() as db:
             db.execute("DELETE FROM parcels WHERE token = ?", (parcel.token,))
 
-    def forget(self, task: str) -> None:
-        """Erase a task's text, and its feedback, from the tables and from the files' free space."""
+    def forget(self, task: str) -> int:
+        """Erase a task's text and feedback, also from the files' free space. Returns the rows changed."""
 
         def erased(value: Any) -> Any:
             if isinstance(value, list):
@@ -171,14 +171,17 @@ class Journal:
                 return value | dict.fromkeys(value.keys() & {"task", "feedback"})
             return value
 
+        changed = 0
         with self._transaction() as db:
             for table in ("contexts", "outcomes", "parcels"):
                 query = f"SELECT rowid, body FROM {table} WHERE instr(body, ?)"
                 for rowid, body in db.execute(query, (json.dumps(task),)).fetchall():
-                    row = json.dumps(erased(json.loads(body))), rowid
-                    db.execute(f"UPDATE {table} SET body = ? WHERE rowid = ?", row)
+                    if (left := json.dumps(erased(json.loads(body)))) != body:
+                        db.execute(f"UPDATE {table} SET body = ? WHERE rowid = ?", (left, rowid))
+                        changed += 1
             db.commit()
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return changed
 
     def folder_tallies(self) -> dict[str, Tally]:
         with self._transaction() as db:
@@ -197,6 +200,5 @@ class Journal:
 
 def _tallies(db: sqlite3.Connection, book: str) -> dict[str, Tally]:
     rows = db.execute("SELECT skill, served, outcomes, reward, last FROM tallies WHERE book = ?", (book,))
-    return {
-        json.loads(skill): Tally(*counts) for skill, *counts in rows
-    }  # as JSON, since a path may not be UTF-8
+    # A skill is stored as JSON, since its path may not be UTF-8.
+    return {json.loads(skill): Tally(*counts) for skill, *counts in rows}

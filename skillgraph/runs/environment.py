@@ -32,7 +32,10 @@ class Environment:
     code: Mapping[str, bytes] = field(default_factory=dict)
 
 
-def load_environment(named: "str | Function | Environment", tag: str = "") -> Environment:
+Env = str | Function | Environment  # any way of naming one
+
+
+def load_environment(named: Env, tag: str = "") -> Environment:
     """`tag` names what lies behind the code, such as the model, so that a new agent inherits nothing."""
     if isinstance(named, Environment):
         return named

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.keep_schema
 
 SOUND, SICK = harmed()
 TASKS = [Task(task) for task in RESTORES]
+TAUGHT = read_targets(Path(__file__).parents[2] / "examples/renderer-targets.jsonl")
 AGENT = f"""
 import os, signal
 
@@ -169,6 +170,15 @@ def test_a_proposal_that_no_longer_helps_is_not_accepted(graph):
     assert graph.context("restore").version == 2
 
 
+def test_a_proposal_is_checked_with_the_environment_as_it_is_now(graph, flags, tmp_path):
+    (proposal,) = graph.evolution.run(flags[1], flags[3], 160, dry_run=True).edits
+    (tmp_path / "agent.py").write_text("def run(task, context, seed): return 1")
+
+    (checked,) = graph.evolution.accept(proposal.id)
+
+    assert (checked.status, backup(graph)) == ("rejected", SICK["postgres-backup"])
+
+
 def test_a_rejected_proposal_is_not_made_again(graph):
     (proposal,) = graph.evolution.run(TASKS, careful_agent, 160, dry_run=True).edits
 
@@ -193,7 +203,7 @@ def test_forget_erases_a_task_and_lists_what_it_led_to(graph, flags, neo4j_env):
     assert all(secret in stored() for secret in secrets)
 
     targets = graph.settings.folder("llm") / "targets-teacher.jsonl"
-    first, second = read_targets(Path(__file__).parents[2] / "examples/renderer-targets.jsonl")[:2]
+    first, second = TAUGHT[:2]
     for each in first.model_copy(update={"task": task["task"]}), second:
         append_targets(targets, each)
 
@@ -205,6 +215,39 @@ def test_forget_erases_a_task_and_lists_what_it_led_to(graph, flags, neo4j_env):
     assert gone.revisions == [{"version": 2, "subject": "skill", "op": "delete", "id": "postgres-backup"}]
     with pytest.raises(NotFoundError):
         graph.evolution.forget("no such task")
+
+
+def test_forget_finds_a_task_that_only_a_teacher_saw(graph):
+    targets = graph.settings.folder("llm") / "targets-teacher.jsonl"
+    targets.write_text(TAUGHT[0].model_dump_json())  # with no line end
+    append_targets(targets, TAUGHT[1])
+
+    assert graph.evolution.forget(TAUGHT[0].task).records == 1
+    assert read_targets(targets) == [TAUGHT[1]]
+
+
+def test_forget_finds_a_task_that_was_served_and_got_no_outcome(graph):
+    text = TASKS[0].text
+    with SkillGraph.connect(store_tasks=True) as serving:
+        serving.usage.record(serving.context(text), text)
+        serving.usage.flush()
+
+        assert graph.evolution.forget(text).records == 1
+    assert not any(text.encode() in path.read_bytes() for path in graph.settings.folder("usage").iterdir())
+
+
+def test_a_forget_that_fails_can_be_run_again(graph):
+    graph.evolution.run(TASKS[:4], careful_agent, 16)
+    targets = graph.settings.folder("llm") / "targets-teacher.jsonl"
+    line = TAUGHT[0].model_copy(update={"task": TASKS[0].text}).model_dump_json()
+    targets.write_text(f"{line}\n{line[:9]}")
+    with pytest.raises(InputError, match="line 2"):
+        graph.evolution.forget(TASKS[0].id)
+    targets.write_text(line)
+
+    graph.evolution.forget(TASKS[0].id)
+
+    assert read_targets(targets) == []
 
 
 def test_forget_refuses_an_id_that_different_tasks_share(graph):
