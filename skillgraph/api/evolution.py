@@ -16,7 +16,7 @@ from skillgraph.errors import ConflictError, InputError, SettingsError
 from skillgraph.evolve.allowance import Allowance
 from skillgraph.evolve.bench import Bench
 from skillgraph.evolve.candidates import Several, Writer
-from skillgraph.evolve.ledger import Ledger
+from skillgraph.evolve.keeper import GraphKeeper
 from skillgraph.evolve.local_writer import LocalWriter
 from skillgraph.evolve.loop import Loop
 from skillgraph.evolve.options import Options
@@ -66,7 +66,7 @@ class Evolution:
         run = os.urandom(6).hex()
         with self._bench(setup, execution) as bench:
             chosen = self._writer(writer, bench.allowance, tell) if isinstance(writer, str) else writer
-            loop = Loop(Ledger(self._repository, run), bench, self._tasks(setup), tell)
+            loop = Loop(GraphKeeper(self._repository, run), bench, self._tasks(setup), tell)
             self._setups.remember(run, setup)
             progress = loop.run(chosen)
         return Report(
@@ -123,7 +123,7 @@ class Evolution:
                     f"This home cannot repeat run {run}. Give --tasks, --env and --rollouts to check with."
                 )
             with self._bench(setup, execution) as bench:
-                loop = Loop(Ledger(self._repository, run), bench, self._tasks(setup))
+                loop = Loop(GraphKeeper(self._repository, run), bench, self._tasks(setup))
                 loop.accept([each.trial() for each in proposals if each.run == run])
             if rollouts and not (rollouts := bench.allowance.runner.left):
                 break  # the rest stay pending

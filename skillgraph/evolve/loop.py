@@ -9,14 +9,15 @@ from skillgraph.errors import ConflictError, InputError, RunError
 from skillgraph.evolve.bench import Bench, Case, Score
 from skillgraph.evolve.blame import find_harm
 from skillgraph.evolve.candidates import Candidate, Writer
+from skillgraph.evolve.confirmation import Confirmation
 from skillgraph.evolve.diagnosis import Diagnosis
 from skillgraph.evolve.duplicates import duplicates
 from skillgraph.evolve.routing import redundant_rules
-from skillgraph.evolve.selection import Selection, Trial
+from skillgraph.evolve.selection import Selection
 from skillgraph.evolve.sides import Seat, Side, assign, identities
 from skillgraph.evolve.state import State
+from skillgraph.evolve.trials import Trial
 from skillgraph.formats.tasks import Task
-from skillgraph.graph.edits import Edit
 
 _ROLLOUTS_A_TASK = 4  # with fewer, a sample of the tasks is used
 _BLAME_SHARE, _SELECTION_SHARE = 0.45, 0.55  # of the rollouts that are left when each begins
@@ -155,11 +156,11 @@ class Loop:
         blames = list(find_harm(episodes, state.snapshot, probe, self._bench.noisy))
         diagnosis = Diagnosis(episodes, state, blames)
         self._keeper.report(diagnosis)
-        selection = self._selection()
+        selection = Selection(self._bench, state, self._writing)
         try:
             winners = list(self._winners(selection, writer, diagnosis))
             self._tell(f"{label}: candidates {len(selection.trials):,}, to confirm {len(winners):,}")
-            confirmed = selection.confirm(winners, self._floor(1), self._proven)
+            confirmed = self._confirmation().confirm(winners, self._floor(1), self._proven)
             landed = self._land(confirmed)
         finally:
             self._record(selection.trials, state)
@@ -170,8 +171,8 @@ class Loop:
             return "no further edit was confirmed"
         return "a dry run makes one iteration" if self._options.dry_run else None
 
-    def _selection(self) -> Selection:
-        return Selection(self._bench, self.state, self._writing, self._confirming)
+    def _confirmation(self, state: State | None = None) -> Confirmation:
+        return Confirmation(self._bench, state or self.state, self._confirming)
 
     def _winners(self, selection: Selection, writer: Writer, diagnosis: Diagnosis) -> Iterator[Trial]:
         floor, declined = self._floor(_SELECTION_SHARE), self._keeper.declined()
@@ -210,7 +211,7 @@ class Loop:
                 stage = [trial for trial in trials if trial.saves == saves]
                 for trial in stage:
                     trial.status = "confirmed"
-                self._land(list(filter(self._selection().still_holds, stage)))
+                self._land(list(filter(self._confirmation().still_holds, stage)))
         finally:
             for trial in trials:
                 trial.status = trial.status if trial.status in ("committed", "rejected") else "pending"
@@ -219,7 +220,7 @@ class Loop:
     def _land(self, trials: Sequence[Trial]) -> list[Trial]:
         """Commit confirmed edits as one version. If the head has moved, check them again on the new one."""
         for attempt in range(_REBASES + 1):
-            trials, after = self._together(trials)
+            trials, after = self._confirmation().together(trials, self._cases)
             if not trials:
                 break
             if self._options.dry_run:
@@ -233,7 +234,7 @@ class Loop:
             except ConflictError:
                 self._tell("the head has moved: checking the edits again")
                 self.state = self._keeper.head().following(self.state)
-                trials = list(filter(self._selection().still_holds, trials))
+                trials = list(filter(self._confirmation().still_holds, trials))
                 continue
             for trial in trials:
                 trial.status, trial.version = "committed", version
@@ -242,27 +243,6 @@ class Loop:
         for trial in trials:
             trial.end("pending", "the skills that it touches kept changing")
         return []
-
-    def _together(self, trials: Sequence[Trial]) -> tuple[Sequence[Trial], State]:
-        """The best of the edits that, all applied, raise J over all the tasks."""
-        while trials:
-            edits: list[Edit] = [edit for trial in trials for edit in trial.edits]
-            try:
-                after = self.state.after(edits)
-                if all(trial.saves for trial in trials):
-                    return trials, after
-                found = self._bench.compare(self.state, after, self._cases)
-            except (ConflictError, InputError):
-                found = None
-            if found and found.helps:
-                return trials, after
-            for trial in trials[len(trials) // 2 :]:
-                if found:
-                    trial.end("rejected", "with the other edits, it does not raise J over all the tasks")
-                else:
-                    trial.end("pending", "it could not be checked together with the other edits")
-            trials = trials[: len(trials) // 2]
-        return trials, self.state
 
     def _tidy(self) -> None:
         """Merge duplicates and save context. This comes last, since a repair may leave twins."""
@@ -274,9 +254,9 @@ class Loop:
         trials, virtual = [], state
         for candidate in [*duplicates(diagnosis, state), *redundant_rules(state), *saving]:
             if self._is_new(candidate, declined):
-                selection = Selection(self._bench, virtual, self._writing, self._confirming)
-                trials.append(trial := selection.admit(candidate, diagnosis))
-                if trial.status == "open" and selection.vouch(trial):
+                trial = Selection(self._bench, virtual, self._writing).admit(candidate, diagnosis)
+                trials.append(trial)
+                if trial.status == "open" and self._confirmation(virtual).vouch(trial):
                     virtual = virtual.after(trial.edits)
         try:
             landed = self._land([trial for trial in trials if trial.status == "confirmed"])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from skillgraph.errors import NotFoundError, StoreError
 from skillgraph.evolve.bench import Comparison
 from skillgraph.evolve.candidates import Candidate, Purpose
-from skillgraph.evolve.selection import Status, Trial
+from skillgraph.evolve.trials import Status, Trial
 from skillgraph.graph.edits import EDITS, Edit
 from skillgraph.store.connection import Store
 
@@ -79,8 +79,9 @@ class Proposal:
         )
 
     def trial(self) -> Trial:
-        words = {"topic": self.topic, "note": self.note, "writer": self.writer}
-        candidate = Candidate(tuple(self.edits), self.reason, self.purpose, **words)  # type: ignore[arg-type]
+        candidate = Candidate(
+            tuple(self.edits), self.reason, self.purpose, topic=self.topic, note=self.note, writer=self.writer
+        )
         found = list(self.edits), set(self.skills), dict(self.footing), self.diff
         return Trial(self.id, candidate, self.gaps, *found, verdict=self.verdict, p=self.p)
 

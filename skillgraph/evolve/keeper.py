@@ -10,9 +10,9 @@ from skillgraph.evolve.bench import Case, Remembering
 from skillgraph.evolve.diagnosis import Diagnosis, Finding
 from skillgraph.evolve.episodes import Episode
 from skillgraph.evolve.proposals import Proposal
-from skillgraph.evolve.selection import Trial
 from skillgraph.evolve.sides import Seat, Side
 from skillgraph.evolve.state import State
+from skillgraph.evolve.trials import Trial
 from skillgraph.graph.edits import Edit, SetRule
 from skillgraph.runs.observations import task_node
 from skillgraph.store.connection import Tx
@@ -21,7 +21,7 @@ from skillgraph.store.repository import Repository
 AUTHOR = "skillgraph evolve"
 
 
-class Ledger:
+class GraphKeeper:
     """The loop's keeper. `run` names the run that its proposals come from."""
 
     def __init__(self, repository: Repository, run: str) -> None:
