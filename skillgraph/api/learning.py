@@ -1,39 +1,34 @@
 """Measure Δ, train a planner from it, and compare pass rates."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from skillgraph.api.workspace import Workspace
 from skillgraph.engine.engine import DEFAULT_DOMAIN, Engine
 from skillgraph.engine.planner import Planner
-from skillgraph.errors import InputError, RunError, UnreachableError, require_extra
-from skillgraph.formats.tasks import Task, read_tasks
+from skillgraph.errors import InputError, UnreachableError, require_extra
+from skillgraph.formats.tasks import Task, Tasks, list_tasks
 from skillgraph.graph.edits import SetPlanner
 from skillgraph.progress import bar
-from skillgraph.runs.arms import DEFAULT_ARMS, ONE_LOSS, Arms, check_arm
-from skillgraph.runs.environment import Environment, Function, load_environment
+from skillgraph.runs.arms import ONE_LOSS, Arms, arm_names
+from skillgraph.runs.environment import Env, load_environment
 from skillgraph.runs.measurement import Measurement
-from skillgraph.runs.observations import GraphJournal, task_node
-from skillgraph.runs.pass_rates import PassRate, RewardFile, compare, table
+from skillgraph.runs.observations import GraphJournal, count_seen
+from skillgraph.runs.pass_rates import Evaluated, PlannerKind, caveats, compare
+from skillgraph.runs.reward_file import RewardFile
 from skillgraph.runs.runner import Execution, Runner, Spend
+from skillgraph.train.planner.examples import Losses, check_enough, prepare
 
 if TYPE_CHECKING:
     from skillgraph.store.repository import Repository
     from skillgraph.train.planner.fit import Fitted
 
 __all__ = ["Evaluated", "Execution", "Learning", "Measured", "Trained"]
-
-Tasks = str | Path | Iterable[Task]
-Env = str | Function | Environment
-Losses = Literal["both", "align", "pref"]
-
-_FEWEST_TASKS = 6
-_MOST_TASKS = 10_000  # a planner holds a vector for each task that it learned from
 
 
 @dataclass(frozen=True)
@@ -73,28 +68,6 @@ class Trained:
     floor: float
     adopted: bool
     version: int | None
-
-
-@dataclass(frozen=True)
-class Evaluated:
-    """`evaluated` of the `tasks` were run. `overlap` of them were also measured or evolved on."""
-
-    domain: str
-    planner: Literal["trained", "general"]
-    tasks: int
-    evaluated: int
-    overlap: int | None
-    arms: list[PassRate]
-    spend: Spend
-    notices: list[str] = field(default_factory=list)
-
-    @property
-    def table(self) -> list[list[str]]:
-        return table(self.arms)
-
-    @property
-    def summary(self) -> str:
-        return f"{self.evaluated:,} tasks; `system` used the {self.planner} planner."
 
 
 class Learning:
@@ -179,17 +152,7 @@ class Learning:
         require_extra("train", "torch")
         graph, engine = self._graph()
         measured = read_effects(graph.store, engine.snapshot, domain)
-        if len(measured) < _FEWEST_TASKS:
-            raise RunError(
-                f"The domain {domain} has {len(measured)} measured tasks, of the {_FEWEST_TASKS} needed. "
-                "Run `skillgraph measure` on more tasks, with the same --domain."
-            )
-        if len(measured) > _MOST_TASKS:
-            raise RunError(
-                f"The domain {domain} has {len(measured):,} measured tasks; the limit is {_MOST_TASKS:,}. "
-                "Split them among several domains."
-            )
-        from skillgraph.train.planner.examples import prepare
+        check_enough(measured, domain)
         from skillgraph.train.planner.fit import fit
 
         record, examples = prepare(engine, measured, np.random.default_rng(seed))
@@ -213,30 +176,15 @@ class Learning:
         """Pass rates of this system and baselines. `sizes` repeats `full` and `system` on fewer skills."""
         listed, environment, domain = _listed(tasks), load_environment(env, env_tag), domain or DEFAULT_DOMAIN
         _check_seeds(seeds)
-        names = _arm_names(arms, listed)
+        names = arm_names(arms, listed)
         if report is not None:
             require_extra("plot", "matplotlib")
             Path(report).mkdir(parents=True, exist_ok=True)
         workspace = self._workspace
         engine = workspace.engine()
         snapshot = engine.snapshot
-        choices = Arms(
-            engine,
-            workspace.settings.budget if budget is None else budget,
-            domain,
-            self._ablated(names, domain),
-        )
-        whole = len(choices.skills)
-        if not whole:
-            raise InputError(
-                "The library holds no skill that may be selected. Import some, or name --skills DIR."
-            )
-        if any(not 0 < size <= whole for size in sizes):
-            raise InputError(f"The library has {whole:,} skills. Give each --size from 1 to {whole:,}.")
-        compared = {(name, whole): choices.arm(name) for name in names}
-        compared |= {
-            (name, size): choices.on_part(name, size) for size in sorted(sizes) for name in ("full", "system")
-        }
+        choices = Arms(engine, workspace.budget(budget), domain, self._ablated(names, domain))
+        compared = choices.compared(names, sizes)
         overlap = self._overlap(listed)
         with (
             closing(RewardFile(workspace.settings.folder("evaluations"))) as journal,
@@ -248,14 +196,11 @@ class Learning:
             raise InputError(
                 f"--rollouts {rollouts} is too few for one task. Give {len(compared) * seeds} or more."
             )
-        notices = [*workspace.source.notices, *_caveats(listed, done, overlap)]
-        if "oracle" in names and (
-            unknown := {id for task in listed for id in task.gold or [] if id not in snapshot}
-        ):
+        notices = [*workspace.source.notices, *caveats(len(listed), done, overlap)]
+        unknown = {id for task in listed for id in task.gold or [] if id not in snapshot}
+        if unknown and "oracle" in names:
             notices.append(f"{len(unknown):,} gold ids name no skill here, so the oracle goes without them.")
-        planner: Literal["trained", "general"] = (
-            "trained" if domain in snapshot.registry.planners else "general"
-        )
+        planner: PlannerKind = "trained" if domain in snapshot.registry.planners else "general"
         result = Evaluated(domain, planner, len(listed), done, overlap, rates, runner.spend, notices)
         if report is not None:
             from skillgraph.runs.report import write_report
@@ -274,16 +219,14 @@ class Learning:
     def _overlap(self, tasks: Sequence[Task]) -> int | None:
         if self._workspace.folders:
             return 0
-        texts = [task_node(task)["text"] for task in tasks]
         try:
-            known = {row["text"] for row in self._workspace.store.read("measure/learned_from", texts=texts)}
+            return count_seen(self._workspace.store, tasks)
         except UnreachableError:
             return None
-        return sum(text in known for text in texts)
 
 
 def _listed(tasks: Tasks) -> list[Task]:
-    listed = read_tasks(tasks) if isinstance(tasks, str | Path) else list(tasks)
+    listed = list_tasks(tasks)
     if not listed:
         raise InputError("There are no tasks. Give at least one.")
     return listed
@@ -292,27 +235,3 @@ def _listed(tasks: Tasks) -> list[Task]:
 def _check_seeds(seeds: int) -> None:
     if seeds < 1:
         raise InputError(f"--seeds {seeds} would run nothing. Give 1 or more.")
-
-
-def _arm_names(arms: Sequence[str], tasks: Sequence[Task]) -> list[str]:
-    labelled = all(task.gold is not None for task in tasks)
-    for name in arms:
-        check_arm(name)
-    if "oracle" in arms and not labelled:
-        raise InputError('The oracle needs "gold" skills on every task. Give [] for a task that needs none.')
-    return list(dict.fromkeys(arms or [*DEFAULT_ARMS, *(["oracle"] if labelled else [])]))
-
-
-def _caveats(tasks: Sequence[Task], done: int, overlap: int | None) -> list[str]:
-    notices = []
-    if done < len(tasks):
-        notices.append(
-            f"The cap allowed {done:,} of the {len(tasks):,} tasks. Run the command again for more."
-        )
-    if overlap is None:
-        notices.append("Neo4j did not answer, so the overlap with measured tasks is unknown.")
-    elif overlap:
-        notices.append(
-            f"{overlap:,} tasks overlap with those that were measured or evolved on, which flatters `system`."
-        )
-    return notices

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
+from skillgraph.engine.benefit import HELPS
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.runs.delta import SCOUTING, Effect, Ledger
 from skillgraph.runs.shortlist import Shortlist
 
-_MATTERS = 0.05  # a smaller Δ is no effect
 _PILOT = 30  # repeated rollouts that must agree before an environment counts as steady
 _FIRST_TRIES = 3  # for a task that nothing has helped, before new tasks get their turn
 _TRIES = 7
@@ -85,7 +85,7 @@ class Allocator:
             for task in self._tasks[::4]
             if not self._last_repeat(task)
             for unit, effect in self._effects[task].items()
-            if effect.delta >= _MATTERS
+            if effect.delta >= HELPS
         )
         return list(islice(found, max(0, self._pilot - (repeated + 1) // 2)))
 
@@ -126,16 +126,14 @@ class Allocator:
             if len(tried) in _EXPLORING:
                 return list(filter(None, [self._shortlist.explore(task, tried)]))
             return self._untried(task, hindsight=len(tried) == _TRIES - 1)
-        idle = any(abs(effects[id].delta) < _MATTERS for id in tried if id in effects)
+        idle = any(abs(effects[id].delta) < HELPS for id in tried if id in effects)
         best = next(iter(self._shortlist.scores(task)))
         return [] if idle and best in tried and len(tried) > 1 else self._untried(task, hindsight=False)
 
     def _descend(self, task: str) -> list[str]:
         """The least measured parts of the units that matter to a task, and of its most relevant skill."""
         noisy, effects = self._ledger.noisy, self._effects[task]
-        parents = [
-            unit for unit, effect in effects.items() if abs(effect.delta) >= (0.3 if noisy else _MATTERS)
-        ]
+        parents = [unit for unit, effect in effects.items() if abs(effect.delta) >= (0.3 if noisy else HELPS)]
         parts = {
             part
             for parent in {*parents, next(iter(self._shortlist.scores(task)))}
@@ -172,7 +170,7 @@ class Allocator:
         if len(self._ledger.rewards[task].get(unit, {})) >= self._seeds:
             return False
         effect = self._effects[task].get(unit)
-        return not effect or effect.n < 3 or effect.squares / effect.n - effect.delta**2 > _MATTERS**2
+        return not effect or effect.n < 3 or effect.squares / effect.n - effect.delta**2 > HELPS**2
 
     def _parts(self, unit: str) -> list[str]:
         skill = self._snapshot.owner(unit)
@@ -183,18 +181,17 @@ class Allocator:
         ]
 
     def _untried(self, task: str, hindsight: bool) -> list[str]:
-        return [id for id in self._shortlist.scores(task, hindsight) if id not in self._ledger.rewards[task]][
-            :1
-        ]
+        ranked = self._shortlist.scores(task, hindsight)
+        return [id for id in ranked if id not in self._ledger.rewards[task]][:1]
 
     def _tried(self, task: str) -> list[str]:
         return [unit for unit in self._ledger.units(task) if unit in self._snapshot]
 
     def _helped(self, task: str) -> bool:
-        return any(effect.delta >= _MATTERS for effect in self._effects[task].values())
+        return any(effect.delta >= HELPS for effect in self._effects[task].values())
 
     def _has_room(self, task: str) -> bool:
-        return (self._ledger.rewards[task][""][SCOUTING] or 0) <= 1 - _MATTERS
+        return (self._ledger.rewards[task][""][SCOUTING] or 0) <= 1 - HELPS
 
     def _last_repeat(self, task: str) -> int:
         """The last on which a unit ran. A baseline whose visit was cut short waits for the next."""

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -16,8 +16,9 @@ from skillgraph.formats.tasks import Task
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.runs.flat import FlatBaselines, Method
 from skillgraph.runs.rollouts import seed_for
+from skillgraph.runs.shortlist import selectable_skills
 
-DEFAULT_ARMS = ("none", "full", "dense-1", "hybrid-1", "hybrid-3", "system")
+_DEFAULT = ("none", "full", "dense-1", "hybrid-1", "hybrid-3", "system")
 ONE_LOSS = ("align-only", "pref-only")
 _OPTIONS = {"system": Options(), "general": Options(planner="general"), **ABLATIONS}
 _NAMED = ("none", "full", "oracle", *_OPTIONS, *ONE_LOSS)
@@ -33,12 +34,16 @@ class Injected(NamedTuple):
 Arm = Callable[[Task], Injected]
 
 
-def check_arm(name: str) -> None:
-    if name not in _NAMED and not _TOP.fullmatch(name):
-        names = ", ".join(_NAMED)
-        raise InputError(
-            f"There is no arm {name}. Name one of {names}, bm25-K, dense-K, hybrid-K or system-K."
-        )
+def arm_names(named: Sequence[str], tasks: Sequence[Task]) -> list[str]:
+    """Those that are `named`, once they are checked, or else the default ones for these tasks."""
+    for name in named:
+        if name not in _NAMED and not _TOP.fullmatch(name):
+            known = f"{', '.join(_NAMED)}, bm25-K, dense-K, hybrid-K or system-K"
+            raise InputError(f"There is no arm {name}. Name one of {known}.")
+    labelled = all(task.gold is not None for task in tasks)
+    if "oracle" in named and not labelled:
+        raise InputError('The oracle needs "gold" skills on every task. Give [] for a task that needs none.')
+    return list(dict.fromkeys(named or [*_DEFAULT, *(["oracle"] if labelled else [])]))
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,20 @@ class Arms:
 
     @cached_property
     def skills(self) -> list[str]:
-        snapshot = self.engine.snapshot
-        return sorted(id for id, row in snapshot.rows.items() if snapshot.selectable[row])
+        return selectable_skills(self.engine.snapshot)
+
+    def compared(self, names: Sequence[str], sizes: Sequence[int]) -> dict[tuple[str, int], Arm]:
+        """By name and library size: `names` on the whole library, and `full` and `system` at each size."""
+        whole = len(self.skills)
+        if not whole:
+            raise InputError(
+                "The library holds no skill that may be selected. Import some, or name --skills DIR."
+            )
+        if any(not 0 < size <= whole for size in sizes):
+            raise InputError(f"The library has {whole:,} skills. Give each --size from 1 to {whole:,}.")
+        return {(name, whole): self.arm(name) for name in names} | {
+            (name, size): self.on_part(name, size) for size in sorted(sizes) for name in ("full", "system")
+        }
 
     def arm(self, name: str) -> Arm:
         if name in ("none", "full"):

@@ -43,3 +43,10 @@ class GraphJournal:
         self._store.write(
             "measure/add_observation", key=entry.key, task=task_node(rollout.task), observation=observation
         )
+
+
+def count_seen(store: "Store", tasks: Sequence[Task]) -> int:
+    """How many of these have the text of a task that was measured or evolved on."""
+    texts = [task_node(task)["text"] for task in tasks]
+    known = {row["text"] for row in store.read("measure/learned_from", texts=texts)}
+    return sum(text in known for text in texts)

@@ -1,19 +1,18 @@
 """Pass rates of several arms on the same tasks and seeds. Nothing that is run here reaches the graph."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import sqrt
-from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from skillgraph.formats.tasks import Task
 from skillgraph.runs.arms import Arm
-from skillgraph.runs.outcome import Outcome
-from skillgraph.runs.rollouts import Entry, Rollout, seed_for, task_digest
-from skillgraph.runs.runner import Runner
+from skillgraph.runs.rollouts import Rollout, seed_for, task_digest
+from skillgraph.runs.runner import Runner, Spend
+
+PlannerKind = Literal["trained", "general"]
 
 _CHUNK = 64  # tasks whose contexts are held at once
 _Z = 1.96
@@ -40,31 +39,33 @@ class PassRate:
     admitted: dict[int, int]
 
 
+@dataclass(frozen=True)
+class Evaluated:
+    """`evaluated` of the `tasks` were run. `overlap` of them were also measured or evolved on."""
+
+    domain: str
+    planner: PlannerKind
+    tasks: int
+    evaluated: int
+    overlap: int | None
+    arms: list[PassRate]
+    spend: Spend
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def table(self) -> list[list[str]]:
+        return table(self.arms)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.evaluated:,} tasks; `system` used the {self.planner} planner."
+
+
 class _Trial(NamedTuple):
     rewards: list[float]
     characters: int
     skills: int
     fell_back: bool
-
-
-class RewardFile:
-    """The journal of evaluations: rewards alone, in SQLite, out of the reach of Δ, planners and writers."""
-
-    def __init__(self, folder: Path) -> None:
-        self._database = sqlite3.connect(folder / "rewards-1.sqlite", timeout=60, isolation_level=None)
-        self._database.execute("CREATE TABLE IF NOT EXISTS rewards (key TEXT PRIMARY KEY, reward REAL)")
-
-    def find(self, keys: Sequence[str]) -> dict[str, Outcome]:
-        rows = (
-            self._database.execute("SELECT * FROM rewards WHERE key = ?", [key]).fetchone() for key in keys
-        )
-        return {key: Outcome(reward) for key, reward in filter(None, rows)}
-
-    def add(self, entry: Entry) -> None:
-        self._database.execute("REPLACE INTO rewards VALUES (?, ?)", [entry.key, entry.outcome.reward])
-
-    def close(self) -> None:
-        self._database.close()
 
 
 def wilson(mean: float, n: int) -> tuple[float, float]:
@@ -121,6 +122,19 @@ def _summary(name: str, size: int, trials: list[_Trial], seeds: int) -> PassRate
         skills=fmean(trial.skills for trial in trials),
         admitted=dict(sorted(Counter(trial.skills for trial in trials).items())),
     )
+
+
+def caveats(tasks: int, done: int, overlap: int | None) -> list[str]:
+    notices = []
+    if done < tasks:
+        notices.append(f"The cap allowed {done:,} of the {tasks:,} tasks. Run the command again for more.")
+    if overlap is None:
+        notices.append("Neo4j did not answer, so the overlap with measured tasks is unknown.")
+    elif overlap:
+        notices.append(
+            f"{overlap:,} tasks overlap with those that were measured or evolved on, which flatters `system`."
+        )
+    return notices
 
 
 def table(rates: Sequence[PassRate]) -> list[list[str]]:

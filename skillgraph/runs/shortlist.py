@@ -10,6 +10,7 @@ import numpy as np
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.experience import Case, Experience, Grams, grams
 from skillgraph.formats.tasks import Task
+from skillgraph.index.snapshot import Snapshot
 from skillgraph.index.terms import words
 from skillgraph.models.encoders import Vectors
 from skillgraph.runs.delta import Ledger
@@ -19,6 +20,10 @@ _BOILERPLATE = 0.5  # a word in more than this share of all feedback says nothin
 _STRANGERS = 10  # skills from anywhere in the library that one exploring try considers
 
 
+def selectable_skills(snapshot: Snapshot) -> list[str]:
+    return sorted(id for id, row in snapshot.rows.items() if snapshot.selectable[row])
+
+
 class _Retrieved(NamedTuple):
     vector: Vectors
     grams: Grams
@@ -26,16 +31,17 @@ class _Retrieved(NamedTuple):
 
 
 class Shortlist:
-    """Three kinds of evidence add up: relevance to the task, what helped similar tasks, and relevance to
-    the environment's feedback on the task's failure with no skill. `tasks` are keyed as in the ledger.
+    """Orders the skills for each of `tasks`, which are keyed as in the ledger.
+
+    Three kinds of evidence add up: relevance to the task, what helped similar tasks, and relevance to the
+    environment's feedback on the task's failure with no skill.
     """
 
     def __init__(self, engine: Engine, tasks: Mapping[str, Task], ledger: Ledger) -> None:
         self._engine = engine
         self._tasks = tasks
         self._ledger = ledger
-        snapshot = engine.snapshot
-        self.skills = sorted(id for id, row in snapshot.rows.items() if snapshot.selectable[row])
+        self.skills = selectable_skills(engine.snapshot)
         self._retrieved: dict[str, _Retrieved] = {}
         self._experience: Experience | None = None
         self._boilerplate: set[str] = set()

@@ -239,6 +239,13 @@ def test_a_capped_evaluation_gives_every_arm_the_same_tasks_and_counts_crashes(t
         evaluate([Task({"task": "unlabelled"})], agent, arms=["oracle"])
 
 
+def test_a_damaged_file_of_rewards_is_named(tmp_path):
+    graph = SkillGraph.from_folder(sim.write_library(tmp_path / "skills"))
+    (graph.settings.folder("evaluations") / "rewards-1.sqlite").write_text("not a database" * 99)
+    with pytest.raises(RunError, match=r"rewards-1\.sqlite"):
+        graph.learning.evaluate(sim.tasks(["rug"]), sim.steady)
+
+
 @pytest.fixture
 def cluster(tmp_path):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +14,17 @@ from skillgraph.engine.benefit import HELPS, Record
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.experience import Case, Experience, grams
 from skillgraph.engine.general import general_planner
+from skillgraph.errors import RunError
 from skillgraph.index.segment import Floats
 from skillgraph.models.encoders import Vectors
 from skillgraph.progress import track
 from skillgraph.runs.delta import Effect, pool
 
 Measured = Mapping[str, Mapping[str, Effect]]  # by a task's text, then by skill
+Losses = Literal["both", "align", "pref"]
 
+_FEWEST_TASKS = 6
+_MOST_TASKS = 10_000  # a planner holds a vector for each task that it learned from
 _QUOTED = re.compile(r'["“]([^"“”\n]{3,200})["”]')
 _PHRASES = 8
 _SPREAD = 0.05  # the variance of true Δ among tried pairs that is assumed beforehand
@@ -42,6 +47,19 @@ class Example:
     measured: NDArray[np.bool_]
     baseline: float
     general: NDArray[np.bool_]
+
+
+def check_enough(measured: Measured, domain: str) -> None:
+    if len(measured) < _FEWEST_TASKS:
+        raise RunError(
+            f"The domain {domain} has {len(measured)} measured tasks, of the {_FEWEST_TASKS} needed. "
+            "Run `skillgraph measure` on more tasks, with the same --domain."
+        )
+    if len(measured) > _MOST_TASKS:
+        raise RunError(
+            f"The domain {domain} has {len(measured):,} measured tasks; the limit is {_MOST_TASKS:,}. "
+            "Split them among several domains."
+        )
 
 
 def prepare(engine: Engine, measured: Measured, random: np.random.Generator) -> tuple[Record, list[Example]]:

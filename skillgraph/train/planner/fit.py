@@ -7,8 +7,8 @@ import numpy as np
 from skillgraph.engine.benefit import Record
 from skillgraph.engine.trained import TrainedPlanner
 from skillgraph.progress import bar
-from skillgraph.train.planner.examples import Example
-from skillgraph.train.planner.network import Losses, Trainer
+from skillgraph.train.planner.examples import Example, Losses
+from skillgraph.train.planner.network import Trainer
 from skillgraph.train.planner.thresholds import search, worth
 
 _FOLDS = 3

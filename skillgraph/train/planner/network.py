@@ -1,7 +1,7 @@
 """The planner's MLP in torch, its two losses, and one training run."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,9 +9,7 @@ from torch import Tensor, nn
 
 from skillgraph.engine.benefit import HELPS
 from skillgraph.engine.trained import OUTLIER, Networks
-from skillgraph.train.planner.examples import Example
-
-Losses = Literal["both", "align", "pref"]
+from skillgraph.train.planner.examples import Example, Losses
 
 TEMPERATURE = 0.125  # β and γ. At 0.5, q is nearly flat, and the preference loss drowns the absolute scale
 PREFERENCE = 0.3
