@@ -9,9 +9,10 @@ from skillgraph.api.roles import role_ablations
 from skillgraph.api.workspace import Workspace
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.options import ABLATIONS
-from skillgraph.errors import InputError, require_extra
+from skillgraph.errors import InputError
 from skillgraph.formats.tasks import read_tasks
 from skillgraph.runs.flat import METHODS, FlatBaselines
+from skillgraph.runs.plots import check_image
 from skillgraph.runs.retrieval import Arm, ArmReport, engine_arm, flat_arm, score
 
 DEFAULT_ARMS = ("system", *METHODS, "hybrid-cut")
@@ -64,13 +65,12 @@ class Evaluation:
     ) -> Comparison:
         """Score each arm on the task files. `plot` names an image for quality against context size."""
         if plot:
-            require_extra("plot", "matplotlib")
+            check_image(Path(plot))
         files = [read_tasks(path) for path in ([tasks] if isinstance(tasks, str | Path) else tasks)]
         engine, budget = self._workspace.engine(), self._workspace.budget(budget)
         self._workspace.check_stocked(engine.snapshot)
         known = _Arms(engine, domain)
         chosen = {name: known.named(name, budget) for name in arms}
-        reports = [score(name, arm, files) for name, arm in chosen.items()]
         if plot:
             from skillgraph.runs.retrieval_plot import plot_quality, plotted_tasks
 
@@ -83,5 +83,6 @@ class Evaluation:
                 for name in ("system", "hybrid-cut", "bm25-cut")
             }
             plot_quality(curves, measure, Path(plot))
+        reports = [score(name, arm, files) for name, arm in chosen.items()]
         gold = {id for listed in files for task in listed for id in task.gold or ()}
         return Comparison(sum(map(len, files)), budget, reports, sorted(gold - engine.snapshot.rows.keys()))

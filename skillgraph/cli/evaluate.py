@@ -7,6 +7,7 @@ import typer
 
 from skillgraph.cli import rollouts as options
 from skillgraph.cli.common import At, Budget, Domain, Json, Skills, emit, open_graph, warn, warn_of_problems
+from skillgraph.cli.tables import aligned
 from skillgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def evaluate(
         int | None, typer.Option(metavar="N", help="The most calls of the environment.")
     ] = None,
     jobs: options.Jobs = None,
-    timeout: options.Timeout = 900,
+    timeout: options.Timeout = options.TIMEOUT,
     fresh: options.Fresh = False,
     ray: options.Ray = None,
     seeds: options.Seeds = 1,
@@ -68,29 +69,31 @@ def evaluate(
         raise InputError(
             "With --env, give one task file, name ablations with --arm, and plot with --report DIR."
         )
-    with open_graph(skills, at) as graph:
-        if env is not None:
-            from skillgraph.api.learning import Execution
-            from skillgraph.cli.learning import evaluate_env
+    if env is not None:
+        from skillgraph.runs.runner import Execution
 
-            evaluate_env(
-                graph,
+        with open_graph(skills, at) as graph:
+            result = graph.learning.evaluate(
                 tasks[0],
                 env,
+                domain,
                 env_tag=env_tag,
-                domain=domain,
+                arms=arms or (),
                 budget=budget,
                 rollouts=rollouts,
-                execution=Execution(jobs=jobs, timeout=timeout, fresh=fresh, ray=ray),
-                arms=arms or (),
                 seeds=seeds,
                 sizes=sizes or (),
                 report=report,
-                as_json=as_json,
+                execution=Execution(jobs, timeout, fresh, ray),
             )
-            return
-        from skillgraph.api.evaluation import ABLATION_ARMS, DEFAULT_ARMS
+            warn_of_problems(graph)
+        for notice in *result.notices, *result.spend.problems:
+            warn(notice)
+        emit(result, as_json, f"{aligned(result.table)}\n\n{result.summary}\n{result.spend}.")
+        return
+    from skillgraph.api.evaluation import ABLATION_ARMS, DEFAULT_ARMS
 
+    with open_graph(skills, at) as graph:
         names = [*(arms or DEFAULT_ARMS), *(ABLATION_ARMS if ablations else ())]
         comparison = graph.evaluation.compare(tasks, names, budget, domain, plot)
         warn_of_problems(graph)
@@ -119,7 +122,5 @@ def _table(comparison: "Comparison") -> str:
                     f"{estimate.mean:,.{3 if 'empty' in name else 0 if estimate.mean > 100 else 1}f}"
                 )
         rows.append(cells)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     note = f"{comparison.tasks} tasks, a budget of {comparison.budget:,}; 95% intervals in brackets."
-    return "\n".join([*lines, "", note])
+    return f"{aligned(rows)}\n\n{note}"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from skillgraph.cli.common import Budget, Domain, Json, emit, open_graph, warn
-from skillgraph.cli.rollouts import Env, EnvTag, Fresh, Jobs, Ray, Rollouts, Timeout
-from skillgraph.errors import ConflictError, InputError, require_extra
+from skillgraph.cli.rollouts import TIMEOUT, Env, EnvTag, Fresh, Jobs, Ray, Rollouts, Timeout
+from skillgraph.errors import ConflictError, InputError
 
 if TYPE_CHECKING:
     from skillgraph.evolve.proposals import Proposal
@@ -51,20 +51,17 @@ def evolve(
     budget: Budget = None,
     env_tag: EnvTag = "",
     jobs: Jobs = None,
-    timeout: Timeout = 900.0,
+    timeout: Timeout = TIMEOUT,
     fresh: Fresh = False,
     ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Improve the live library from an agent's failures. Only edits that help unseen tasks are kept."""
+    from skillgraph.runs.plots import check_image
     from skillgraph.runs.runner import Execution
 
     if plot:
-        require_extra("plot", "matplotlib")
-        if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
-            raise InputError(
-                f"Cannot draw to {plot}. Name a .png, .svg or .pdf file in a folder that exists."
-            )
+        check_image(plot)
     with open_graph(budget=budget) as graph:
         report = graph.evolution.run(
             tasks,
@@ -90,10 +87,9 @@ def evolve(
 
 
 def _print(found: "list[Proposal]", as_json: bool) -> None:
-    from skillgraph.evolve.report import evidence, heading
+    from skillgraph.evolve.report import listing
 
-    text = "\n".join(f"{heading(each)}\n    {evidence(each)}" for each in found)
-    emit([each.to_json() for each in found], as_json, text or "There are no such proposals.")
+    emit([each.to_json() for each in found], as_json, listing(found) or "There are no such proposals.")
 
 
 @proposals.command("list")
@@ -135,7 +131,7 @@ def accept(
     env_tag: Annotated[str | None, typer.Option(help="By default, that of its run.")] = None,
     rollouts: Annotated[int | None, typer.Option(metavar="N", help="By default, the cap of its run.")] = None,
     jobs: Jobs = None,
-    timeout: Timeout = 900.0,
+    timeout: Timeout = TIMEOUT,
     as_json: Json = False,
 ) -> None:
     """Check proposals again on the current head, and commit those that still hold."""

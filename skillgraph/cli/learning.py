@@ -1,16 +1,14 @@
-"""`measure`, `train planner`, and the part of `eval` that runs an environment."""
+"""`measure` and `train planner`."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from skillgraph.cli.common import Domain, Json, emit, open_graph, warn
-from skillgraph.cli.rollouts import Env, EnvTag, Fresh, Jobs, Ray, Rollouts, Seeds, Tasks, Timeout
+from skillgraph.cli.rollouts import TIMEOUT, Env, EnvTag, Fresh, Jobs, Ray, Rollouts, Seeds, Tasks, Timeout
+from skillgraph.cli.tables import aligned
 
 if TYPE_CHECKING:
-    from skillgraph.api.facade import SkillGraph
     from skillgraph.api.learning import Measured, Trained
 
 app = typer.Typer()
@@ -29,13 +27,13 @@ def measure(
     exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Run every skill on every task.")] = False,
     seeds: Seeds = 5,
     jobs: Jobs = None,
-    timeout: Timeout = 900,
+    timeout: Timeout = TIMEOUT,
     fresh: Fresh = False,
     ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Measure Δ: how much each skill changes your agent's reward."""
-    from skillgraph.api.learning import Execution
+    from skillgraph.runs.runner import Execution
 
     execution = Execution(jobs, timeout, fresh, ray)
     with open_graph() as graph:
@@ -49,7 +47,8 @@ def measure(
             exhaustive=exhaustive,
             execution=execution,
         )
-    _warn(result.notices, result.spend.problems)
+    for notice in *result.notices, *result.spend.problems:
+        warn(notice)
     emit(result, as_json, lambda: _measured(result))
 
 
@@ -62,7 +61,7 @@ def _measured(result: "Measured") -> str:
     noise = "Rewards vary with the seed. " if result.noisy else ""
     end = "Measuring is complete." if result.complete else "The cap was reached; run it again to go on."
     summary = f"{result.spend}.\nΔ on {result.measured:,} of {result.tasks:,} tasks. {noise}{end}"
-    return f"{_aligned([['Δ', '95%', 'n', 'Unit'], *rows])}\n\n{summary}" if rows else summary
+    return f"{aligned([['Δ', '95%', 'n', 'Unit'], *rows])}\n\n{summary}" if rows else summary
 
 
 @train_app.command("planner")
@@ -93,23 +92,3 @@ def _trained(result: "Trained") -> str:
         f"Estimated gain in reward on {result.tasks:,} held-out tasks: {result.trained:+.3f}, "
         f"against {result.general:+.3f} for the general planner.\n{verdict}"
     )
-
-
-def evaluate_env(
-    graph: "SkillGraph", tasks: Path, env: str, *, as_json: bool = False, **options: Any
-) -> None:
-    """Run and print an evaluation. `options` are those of `Learning.evaluate`."""
-    result = graph.learning.evaluate(tasks, env, **options)
-    _warn(result.notices, result.spend.problems)
-    emit(result, as_json, lambda: f"{_aligned(result.table)}\n\n{result.summary}\n{result.spend}.")
-
-
-def _warn(*groups: Sequence[str]) -> None:
-    for group in groups:
-        for notice in group:
-            warn(notice)
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skillgraph.cli.common import Json, emit, open_graph
+from skillgraph.cli.tables import aligned
 from skillgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,8 +62,7 @@ def _parameter(given: str, saved: bool) -> tuple[str, Any]:
 def _table(rows: list[dict[str, Any]]) -> str:
     """One line a row. Text is whole; a long list or node is cut, and --json gives all of it."""
     lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)] if rows else []
-    widths = [min(_CELL_CHARS, max(map(len, column))) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return aligned(lines, _CELL_CHARS)
 
 
 def _cell(value: Any) -> str:

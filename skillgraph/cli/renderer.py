@@ -38,14 +38,12 @@ def renderer(
     as_json: Json = False,
 ) -> None:
     """Distil a teacher model into a LoRA adapter that fits descriptions to the skills chosen with them."""
-    from skillgraph.api.renderer import RendererTraining
-
     if not tasks and (not targets or env):
         raise InputError(
             "Give --tasks FILE for a teacher to write targets for, or else --targets FILE alone."
         )
     with open_graph(skills) as graph:
-        training = RendererTraining(graph.workspace)
+        training = graph.renderer
         training.check_extra()
         taught = training.teach(tasks, targets, env, domain) if tasks else training.read(targets or Path())
         for cause, count in taught.left_out.items():

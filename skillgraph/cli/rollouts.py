@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+TIMEOUT = 900.0
+
 Tasks = Annotated[Path, typer.Option("--tasks", metavar="FILE", help="A JSON Lines task file.")]
 Env = Annotated[
     str, typer.Option("--env", metavar="ENV", help="Your agent and its judge: file.py:function, or 'cmd:…'.")
@@ -28,13 +30,6 @@ Ray = Annotated[
 ]
 Seeds = Annotated[
     int, typer.Option("--seeds", metavar="N", help="The most repeats of a task with one context.")
-]
-Arms = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--arm",
-        help="With --env: none, full, dense-K, bm25-K, hybrid-K, system, general, oracle or an ablation.",
-    ),
 ]
 Sizes = Annotated[
     list[int] | None,

@@ -8,6 +8,7 @@ from typing import Any
 
 from skillgraph.evolve.loop import Point
 from skillgraph.evolve.proposals import Evidence, Proposal
+from skillgraph.runs.plots import new_plot
 from skillgraph.runs.runner import Spend
 
 _BAR = 40
@@ -67,9 +68,7 @@ class Report:
             bar = "█" * round(_BAR * max(point.overall.j, 0))
             figures = f"{point.overall.j:>6.3f}  {point.confirming.j:>10.3f}  {point.overall.reward:>6.3f}"
             lines.append(f"{point.label:<13} {bar:·<{_BAR}}  {figures}  {point.version or '-':>7}")
-        lines += (
-            ["", *(f"{heading(each)}\n    {evidence(each)}" for each in self.edits)] if self.edits else []
-        )
+        lines += ["", listing(self.edits)] if self.edits else []
         counts = Counter(proposal.status for proposal in self.proposals)
         lines += [
             "",
@@ -92,17 +91,18 @@ class Report:
 
     def plot(self, path: Path) -> None:
         """J by iteration, in the image format that the file's suffix names."""
-        from matplotlib.figure import Figure
-
-        figure = Figure(figsize=(6, 3.2), layout="constrained")
-        axes, labels = figure.subplots(), [point.label for point in self.points]
+        figure, axes = new_plot("", "J", 3.2)
+        labels = [point.label for point in self.points]
         axes.plot(labels, [point.overall.j for point in self.points], "o-", label="all tasks")
         axes.plot(
             labels, [point.confirming.j for point in self.points], "s--", label="tasks that no writer saw"
         )
-        axes.set_ylabel("J")
         axes.legend(frameon=False)
-        figure.savefig(path, dpi=120)
+        figure.savefig(path)
+
+
+def listing(proposals: Sequence[Proposal]) -> str:
+    return "\n".join(f"{heading(each)}\n    {evidence(each)}" for each in proposals)
 
 
 def heading(proposal: Proposal) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from skillgraph.graph.registry import Delta
 from skillgraph.runs.pass_rates import PassRate, table
+from skillgraph.runs.plots import new_plot
 
 _NAMED = 40  # skills that the plot of Δ can label
 
@@ -28,15 +28,8 @@ def write_report(
     for name, title, figure, lacking in plots:
         lines += ["", f"## {title}", "", f"![{title}]({name}.png)" if figure else lacking]
         if figure:
-            figure.savefig(folder / f"{name}.png", dpi=110)
+            figure.savefig(folder / f"{name}.png")
     (folder / "report.md").write_text("\n".join(lines) + "\n", "utf-8")
-
-
-def _axes(xlabel: str, ylabel: str, height: float = 3.8) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(6.4, height), layout="constrained")
-    axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
-    axes.grid(alpha=0.3)
-    return figure, axes
 
 
 def _delta(deltas: Mapping[str, Delta]) -> Figure | None:
@@ -47,7 +40,7 @@ def _delta(deltas: Mapping[str, Delta]) -> Figure | None:
     if len(ids) > _NAMED:
         label = f"The best and worst {_NAMED // 2} of {len(ids):,} skills"
         ids = ids[: _NAMED // 2] + ids[-_NAMED // 2 :]
-    figure, axes = _axes(
+    figure, axes = new_plot(
         "Δ on the tasks that it was tried on, with 95% intervals", label, 1.2 + 0.18 * len(ids)
     )
     means = [deltas[id].mean for id in ids]
@@ -62,7 +55,7 @@ def _admitted(rates: Sequence[PassRate]) -> Figure | None:
     system = next((rate for rate in rates if rate.name == "system"), None)
     if system is None:
         return None
-    figure, axes = _axes("Skills in the context", "Tasks")
+    figure, axes = new_plot("Skills in the context", "Tasks")
     axes.bar(list(system.admitted), list(system.admitted.values()))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure
@@ -72,7 +65,7 @@ def growth(rates: Sequence[PassRate]) -> Figure | None:
     sizes = sorted({rate.size for rate in rates})
     if len(sizes) < 2:
         return None
-    figure, axes = _axes("Skills in the library", "Pass rate, with 95% intervals")
+    figure, axes = new_plot("Skills in the library", "Pass rate, with 95% intervals")
     for name, label in ("system", "skillgraph"), ("full", "the whole library injected"):
         points = sorted(
             (r.size, r.pass_rate or 0, r.low, r.high) for r in rates if r.name == name and r.tasks

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from skillgraph.errors import InputError
 from skillgraph.formats.tasks import Task
+from skillgraph.runs.plots import new_plot
 from skillgraph.runs.retrieval import ArmReport
 
 _LABELS = {"term_recall": "Term recall", "gold_shown": "Share of gold skills in the context"}
@@ -23,8 +23,8 @@ def plotted_tasks(files: Sequence[Sequence[Task]]) -> tuple[str, list[list[Task]
 
 
 def plot_quality(curves: Mapping[str, Sequence[ArmReport]], measure: str, path: Path) -> None:
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
-    axes = figure.add_subplot(xlabel="Mean characters in a context", ylabel=_LABELS[measure], ylim=(0, 1.02))
+    figure, axes = new_plot("Mean characters in a context", _LABELS[measure])
+    axes.set_ylim(0, 1.02)
     for name, reports in curves.items():
         sizes = [report.measures["characters"].mean for report in reports]
         quality = [report.measures[measure] for report in reports]
@@ -32,8 +32,4 @@ def plot_quality(curves: Mapping[str, Sequence[ArmReport]], measure: str, path: 
         axes.fill_between(sizes, [each.low for each in quality], [each.high for each in quality], alpha=0.12)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.legend(loc="lower right", title="with 95% intervals")
-    axes.grid(alpha=0.3)
-    try:
-        figure.savefig(path, dpi=120)
-    except ValueError as error:
-        raise InputError(f"Cannot write {path}: {error}. Name a .png, .svg or .pdf file.") from error
+    figure.savefig(path)

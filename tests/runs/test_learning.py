@@ -239,6 +239,21 @@ def test_a_capped_evaluation_gives_every_arm_the_same_tasks_and_counts_crashes(t
         evaluate([Task({"task": "unlabelled"})], agent, arms=["oracle"])
 
 
+def test_eval_names_a_skill_that_it_could_not_read(tmp_path, run_command):
+    skills = sim.write_library(tmp_path / "skills")
+    (skills / "sizes" / "SKILL.md").write_bytes(b"\xff")
+    done = run_command(
+        "eval", "--skills", skills, "--tasks", task_file(tmp_path), "--env", AGENT, "--arm", "none"
+    )
+    assert (done.returncode, "sizes" in done.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("name", ["plot.txt", "absent/plot.png"])
+def test_a_plot_that_cannot_be_drawn_is_refused_before_any_task_is_read(tmp_path, example_skills, name):
+    with pytest.raises(InputError, match="Cannot draw"):
+        SkillGraph.from_folder(example_skills).evaluation.compare("absent.jsonl", plot=tmp_path / name)
+
+
 def test_a_damaged_file_of_rewards_is_named(tmp_path):
     graph = SkillGraph.from_folder(sim.write_library(tmp_path / "skills"))
     (graph.settings.folder("evaluations") / "rewards-1.sqlite").write_text("not a database" * 99)
