@@ -1,7 +1,7 @@
 """The one pure function that applies edits. Each splices a skill's text, which is then parsed again."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import assert_never
 
@@ -38,7 +38,7 @@ class Applied:
         return [id for id, skill in self.skills.items() if skill is None]
 
 
-def named_skills(edits: Iterable[Edit]) -> set[str]:
+def named_skills(edits: Sequence[Edit]) -> set[str]:
     """The ids that `apply` may look up."""
     units = [edit.unit for edit in edits if isinstance(edit, TextEdit)]
     units += [edit.into for edit in edits if isinstance(edit, Merge)]
@@ -185,25 +185,24 @@ class _Draft:
                 raise ConflictError(
                     f"{source.id} and {target.id} each have a different {path}. Delete or merge one first."
                 )
+        if clash := nested(files, files):
+            raise ConflictError(f"{min(clash)} is a file in one skill and a folder in the other. Delete one.")
         self._write(target, gained, files)
         self._remove(source, start, [])
         return [target.id, source.id]
 
     def _write(self, tree: Tree, changes: list[Splice], files: dict[str, File] | None = None) -> None:
-        """`changes` are all in one file."""
         files = files or self.files(tree.id)
-        if not changes:
-            self._put(tree.id, files)
-            return
-        path = changes[0].file
-        old = decode(files[path].data)
-        new, resume = splices.splice(old, changes)
-        self._put(tree.id, files | {path: File(_encode(new), files[path].executable)})
-        if _has_heading(old, max(change.end for change in changes)) and not _has_heading(new, resume):
-            raise InputError(
-                f"The new text would swallow the sections after it in {tree.id}. "
-                "Close its code fence or comment."
-            )
+        for path in {change.file for change in changes}:
+            here, old = [change for change in changes if change.file == path], decode(files[path].data)
+            new, resume = splices.splice(old, here)
+            files[path] = File(_encode(new), files[path].executable)
+            if _has_heading(old, max(change.end for change in here)) and not _has_heading(new, resume):
+                raise InputError(
+                    f"The new text would swallow the sections after it in {tree.id}. "
+                    "Close its code fence or comment."
+                )
+        self._put(tree.id, files)
 
     def _put(self, id: str, files: dict[str, File]) -> None:
         self.skills[id] = Skill(id, files)

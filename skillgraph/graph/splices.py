@@ -131,9 +131,9 @@ def _levelled(text: str, level: int) -> str:
     for block in reversed(headings) if shift else ():
         if block.level + shift > 6:
             raise InputError("Markdown has six levels of heading, and this needs more. Add it higher up.")
-        rest = text[block.start :]
         line = f"{'#' * (block.level + shift)} {' '.join(block.title.split())}"
-        text = text[: block.start] + line + rest[heading_end(rest) :]
+        old = _HEADING.match(text, block.start)
+        text = text[: block.start] + line + text[old.end() if old else block.start :]
     return text
 
 

@@ -1,5 +1,8 @@
+import re
+from itertools import count
+
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from skillgraph.errors import ConflictError, InputError, LockedError, NotFoundError
@@ -127,6 +130,18 @@ def test_two_sections_of_one_skill_merge():
     assert "## Limits" not in text
 
 
+@pytest.mark.parametrize("text", [None, "## Limits\n\nIt is slow.\n\nZoom in first.\n"])
+def test_sections_of_two_files_of_one_skill_merge(text):
+    tips = "# Tips\n\n## Zoom\n\nZoom in first.\n\n## Print\n\nUse A4.\n"
+    skill = Skill("pdf", {**PDF.files, "tips.md": File(tips.encode())})
+
+    merged = apply({"pdf": skill}, [Merge(unit=unit("## Zoom", skill), into="pdf#limits", text=text)])
+
+    files = merged.skills["pdf"].files
+    assert files["SKILL.md"].data.decode().rstrip() == f"{TEXT}\nZoom in first."
+    assert files["tips.md"].data == b"# Tips\n\n## Print\n\nUse A4.\n"
+
+
 @pytest.mark.parametrize(
     ("edit", "error"),
     [
@@ -147,13 +162,15 @@ def test_two_sections_of_one_skill_merge():
         (Add(unit=unit("Fill it"), text="## Heading", place="after"), InputError),
         (Merge(unit="pdf#forms/signing", into="pdf#forms"), InputError),
         (Merge(unit="other", into="pdf"), ConflictError),
+        (Merge(unit="inner", into="pdf"), ConflictError),
     ],
 )
 def test_a_bad_edit_is_refused_in_one_line(edit, error):
     other = Skill("other", {"SKILL.md": File(b"Other.\n"), "run.sh": File(b"#!/bin/sh\n")})
+    inner = Skill("inner", {"SKILL.md": File(b"Inner.\n"), "run.sh/a": File(b"a")})
 
     with pytest.raises(error) as raised:
-        apply({"pdf": PDF, "other": other}, [edit])
+        apply({"pdf": PDF, "other": other, "inner": inner}, [edit])
 
     assert "\n" not in str(raised.value)
 
@@ -243,3 +260,29 @@ def test_any_unit_can_be_rewritten_as_it_is_extended_or_deleted(document, data):
     if position:
         left = after(Delete(unit=id), library=[skill], id="s")
         assert left.split() == (text[:start] + text[start + len(own) :]).split()
+
+
+@settings(max_examples=200)
+@given(documents, documents, documents, st.data())
+def test_merging_any_two_units_loses_no_text_but_headings(first, beside, second, data):
+    marks = count()
+
+    def file(document, start=""):
+        text = start + "\n\n".join(document[0]) + document[1]
+        return File(re.sub(r"\b(words|this|one|two|x|y|c)\b", lambda _: f"w{next(marks)}w", text).encode())
+
+    def marks_in(skills):
+        texts = (each.data for skill in skills.values() if skill for each in skill.files.values())
+        return set(re.findall(rb"w\d+w", b" ".join(texts)))
+
+    library = {
+        "s": Skill("s", {"SKILL.md": file(first, "---\nname: s\n---\n"), "more.md": file(beside)}),
+        "t": Skill("t", {"SKILL.md": file(second, "---\nname: t\n---\n")}),
+    }
+    ids = st.sampled_from([id for skill in library.values() for id in parse(skill).positions])
+    try:
+        merged = apply(library, [Merge(unit=data.draw(ids), into=data.draw(ids))]).skills
+    except InputError:
+        reject()
+
+    assert marks_in(library | merged) == marks_in(library)
