@@ -97,9 +97,8 @@ def with_field(text: str, key: str, value: str) -> str:
     line = f"{key}: {json.dumps(value, ensure_ascii=False)}{newline}"
     if not end:
         return f"---{newline}{line}---{newline}{text}"
-    entry = re.compile(rf"""(?im)^["']?{key}["']?[ \t]*:.*\n(?:[ \t\r\n]*?[ \t]+\S.*\n)*""").search(
-        text, 0, end
-    )
+    field = re.compile(rf"""(?im)^["']?{key}["']?[ \t]*:.*\n(?:[ \t\r\n]*?(?:[ \t]+\S|- ).*\n)*""")
+    entry = field.search(text, 0, end)
     closing = text.rfind("\n", 0, len(text[:end].rstrip())) + 1
     start, stop = entry.span() if entry else (closing, closing)
     return text[:start] + line + text[stop:]

@@ -99,7 +99,9 @@ def test_unrelated_descriptions_have_no_form():
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize("old", ["", "description: plain\n", "description: >\n  folded\n\n  twice\n"])
+@pytest.mark.parametrize(
+    "old", ["", "description: plain\n", "description: >\n  folded\n\n  twice\n", "description:\n- a\n- b\n"]
+)
 def test_setting_a_field_leaves_every_other_line(old, newline):
     value = 'He said: "no" # really\\'
     before, after = "---\nname: a\n", "license: MIT\n---\n\ndescription: in the body\n"
