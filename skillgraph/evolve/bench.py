@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from statistics import fmean, variance
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -212,9 +213,8 @@ class Bench:
         self, old: State, new: State, cases: Sequence[Case], floor: int = 0, most: int | None = None
     ) -> Comparison | None:
         """On the first `most` tasks whose context differs. None if that would not leave `floor` rollouts."""
-        changed = [case for case in cases if self.context(old, case).text != self.context(new, case).text][
-            :most
-        ]
+        differing = (case for case in cases if self.context(old, case).text != self.context(new, case).text)
+        changed = list(islice(differing, most))
         groups = [self._rollouts(state, case) for case in changed for state in (old, new)]
         rollouts = [rollout for group in groups for rollout in group]
         if not self.allowance.affords(rollouts, floor):

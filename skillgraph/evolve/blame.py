@@ -15,8 +15,7 @@ from scipy.special import betaln
 
 from skillgraph.engine.layout import own_text
 from skillgraph.evolve.episodes import Episode
-from skillgraph.evolve.forms import is_bare
-from skillgraph.graph.units import Tree
+from skillgraph.graph.units import Tree, is_bare
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.index.terms import terms
 

@@ -21,8 +21,9 @@ class Candidate:
 
     `reason` goes into history, so it never quotes a task. `failures` are those it should mend, and
     `sources` any other tasks that its text drew on; `lent` says for which skill, by the task's key, if it
-    writes several. Candidates with one `topic` attempt the same thing:
-    once a person has rejected one, none is proposed again. It must gain `least` on the failures.
+    writes several. It must gain `least` on the failures.
+
+    Candidates with one `topic` attempt the same thing: once a person rejects one, none is proposed again.
     A proposal that could not be read has a `flaw` and no edits, and `note` has the writer's own words.
     """
 

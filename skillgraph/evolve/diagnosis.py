@@ -12,9 +12,10 @@ import numpy as np
 from skillgraph.evolve.blame import Blame
 from skillgraph.evolve.episodes import Episode, plain
 from skillgraph.evolve.feedback import Advice, shared_feedback
-from skillgraph.evolve.forms import Form, is_bare, learn_form
+from skillgraph.evolve.forms import Form, learn_form
 from skillgraph.evolve.privacy import Privacy
 from skillgraph.evolve.state import State
+from skillgraph.graph.units import is_bare
 from skillgraph.models.encoders import Vectors, normalise
 
 Cause = Literal["missing", "wrong", "harmful", "routing", "unexplained"]
@@ -80,9 +81,8 @@ class Diagnosis:
     def _harm(self, blame: Blame) -> Finding:
         """A piece can be corrected if the agent repeats a value from it, and the feedback names another."""
         said, piece = self._echoed(blame.skill, blame.failures) or "", f" {plain(blame.text)} "
-        for advice, _ in (
-            shared_feedback(blame.failures, self.privacy)[:1] if f" {plain(said)} " in piece else ()
-        ):
+        shared = shared_feedback(blame.failures, self.privacy) if f" {plain(said)} " in piece else []
+        for advice, _ in shared[:1]:
             if advice.named and len(advice.answers) == 1 and f" {_key(advice)} " not in piece:
                 return Finding("harmful", blame.failures, [], advice, blame.skill, blame.text, said)
         return Finding("harmful", blame.failures, skill=blame.skill, text=blame.text)

@@ -60,14 +60,11 @@ def _seniority(tree: Tree, state: State) -> tuple[bool | int | str, ...]:
 def _adds_nothing(copy: Tree, kept: Tree, state: State) -> bool:
     if copy.manual != kept.manual or not set(copy.requires) <= set(kept.requires):
         return False
-    if (
-        any(
-            link.relation == "REFERENCES"
-            and link.target == copy.id
-            and state.snapshot.owner(link.source) != kept.id
-            for link in state.snapshot.links([copy.id])
-        )
-        and copy.name != kept.name
+    if copy.name != kept.name and any(
+        link.relation == "REFERENCES"
+        and link.target == copy.id
+        and state.snapshot.owner(link.source) != kept.id
+        for link in state.snapshot.links([copy.id])
     ):
         return False  # another skill sends its readers there
     skills = state.skills([copy.id, kept.id])

@@ -11,7 +11,7 @@ from skillgraph.models.encoders import Vectors
 
 def wording(text: str) -> str:
     """One digest for texts that differ only in case, spacing and punctuation. They count as one task."""
-    return digest(" ".join(words(text)) or text)[:32]
+    return digest(plain(text) or text.encode(errors="replace"))[:32]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from itertools import cycle, groupby
 
 from skillgraph.evolve.episodes import plain
 from skillgraph.graph.frontmatter import read_front_matter
-from skillgraph.graph.units import Tree
 
 _TOKEN = re.compile(r"\w+\s*|[^\w\s]\s*")
 _MODELS = 5
@@ -46,11 +45,6 @@ class Form:
     def write(self, examples: Sequence[str], answer: str) -> str:
         more = cycle(examples)
         return self.fill(answer if i == self.answer else next(more) for i in range(len(self.parts) - 1))
-
-
-def is_bare(tree: Tree) -> bool:
-    """Whether a skill is its description and nothing else."""
-    return len(tree.units) == 1 and not tree.units[0].text[tree.body :].strip()
 
 
 def learn_form(descriptions: Sequence[str], said: Iterable[tuple[str, str]]) -> Form | None:
@@ -102,3 +96,7 @@ def with_field(text: str, key: str, value: str) -> str:
     closing = text.rfind("\n", 0, len(text[:end].rstrip())) + 1
     start, stop = entry.span() if entry else (closing, closing)
     return text[:start] + line + text[stop:]
+
+
+def skill_text(id: str, description: str, body: str = "") -> str:
+    return with_field(f'---\nname: "{id}"\n---\n{body}', "description", description)

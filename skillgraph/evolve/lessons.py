@@ -16,11 +16,11 @@ from skillgraph.errors import ConflictError
 from skillgraph.evolve.candidates import Candidate
 from skillgraph.evolve.diagnosis import Diagnosis, Finding
 from skillgraph.evolve.episodes import plain
-from skillgraph.evolve.forms import is_bare, with_field
+from skillgraph.evolve.forms import skill_text, with_field
 from skillgraph.evolve.state import State
 from skillgraph.graph.edits import Add, Edit, Update
 from skillgraph.graph.paths import nested
-from skillgraph.graph.units import Tree
+from skillgraph.graph.units import Tree, is_bare
 from skillgraph.index.terms import term, words
 
 _EXAMPLE_CHARS = 140
@@ -30,8 +30,9 @@ _REWORDED = 0.6  # the share of words from which feedback counts as a unit's tex
 
 
 def cues(diagnosis: Diagnosis, state: State) -> Iterator[Candidate]:
-    """One candidate for all the skills that retrieval missed. Cues on some skills alone would mostly take
-    requests from their neighbours, so they stand or fall together.
+    """One candidate for all the skills that retrieval missed.
+
+    Cues on some alone would mostly take requests from their neighbours, so they stand or fall together.
     """
     found: dict[str, tuple[Finding, Update]] = {}
     for finding in diagnosis.findings:
@@ -182,6 +183,6 @@ class Lessons:
         taken = {id.lower() for id in self._state.snapshot.rows}
         names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(taken) + 2))
         id = next(name for name in names if name not in taken and not nested([name], taken))
-        text = with_field(f'---\nname: "{id}"\n---\n{body}', "description", description)
+        text = skill_text(id, description, body)
         text = self._cued(text) if cued else text
         return self._candidate([Add(unit=id, text=text, place="new")], f"Add the lesson that {self._shared}")

@@ -15,14 +15,15 @@ from skillgraph.errors import InputError, ModelError
 from skillgraph.evolve.allowance import Allowance
 from skillgraph.evolve.candidates import Candidate
 from skillgraph.evolve.diagnosis import Diagnosis, Finding
-from skillgraph.evolve.forms import is_bare, with_field
+from skillgraph.evolve.forms import skill_text, with_field
 from skillgraph.evolve.routing import rule
 from skillgraph.evolve.state import State, describe
 from skillgraph.graph.edits import Add, Delete, DropRule, Edit, Merge, SetRule, Update
 from skillgraph.graph.registry import Action, VerifierRule
-from skillgraph.graph.units import Tree
+from skillgraph.graph.units import Tree, is_bare
 from skillgraph.index.terms import terms, words
 from skillgraph.models.llm import DATA_RULE, LanguageModel, Meter, Prompt, clip, quote
+from skillgraph.models.llm.backend import ReplyError
 from skillgraph.models.llm.meter import CapError
 
 DEFAULT_TOKENS = 300_000  # for a run that names no cap
@@ -136,9 +137,7 @@ class _Dossier:
     def text_edit(self, reply: EditReply) -> Edit:
         if reply.op == "new":
             id = "-".join(re.findall("[a-z]{3,}", reply.text.lower())[-4:])[:56] or "lesson"
-            return Add(
-                unit=id, text=with_field(f"---\nname: {id}\n---\n", "description", reply.text), place="new"
-            )
+            return Add(unit=id, text=skill_text(id, reply.text), place="new")
         tree, position = _numbered(self.units, reply.unit, "unit")
         id = tree.units[position].id
         if reply.op == "delete":
@@ -188,16 +187,14 @@ class ModelWriter:
     ) -> list[Candidate]:
         spent, left = self._allowance.written, self._allowance.tokens_left
         meter = Meter(tokens=DEFAULT_TOKENS if left is None else spent["tokens"] + left, spent=spent)
-        blank = replace(
-            Candidate.mending(finding, (), "A proposal that could not be read"), writer=self._model.name
-        )
-        blank = replace(blank, topic="", sources=())
+        blank = Candidate.mending(finding, (), "A proposal that could not be read")
+        blank = replace(blank, writer=self._model.name, topic="", sources=())
         try:
             reply = self._model.ask(prompt, kind, meter)
         except CapError:
             raise
         except ModelError as error:
-            replied = str(error).startswith("the reply")
+            replied = isinstance(error, ReplyError)
             self._silences = 0 if replied else self._silences + 1
             if self._silences >= _SILENCES:
                 remedy = "Mend that, or give --writer local."

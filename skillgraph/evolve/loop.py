@@ -44,8 +44,9 @@ class Keeper(Protocol):
     def record(self, trials: Sequence[Trial], state: State) -> None: ...
 
     def commit(self, trials: Sequence[Trial], state: State, exact: bool) -> int:
-        """Make one version. Raises ConflictError if the skills that they touch are no longer as in `state`,
-        or with `exact`, if anything is not.
+        """Make one version.
+
+        Raises ConflictError if the skills touched are no longer as in `state`; with `exact`, if any is not.
         """
 
 

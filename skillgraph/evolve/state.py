@@ -18,7 +18,7 @@ from skillgraph.models.encoders import Encoder
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`read` gives the files of those of some skills that the snapshot holds.
+    """`read` gives the files of skills that the snapshot holds, by their ids.
 
     `theirs` has the lines that others wrote into a skill during this run, or None if they retired it.
     No edit may undo that.

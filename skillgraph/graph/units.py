@@ -121,3 +121,8 @@ class Tree:
 def owners(unit_id: str) -> tuple[str, str]:
     """The two ids that a unit's skill can have. A folder's name may hold a `#`, so try the first first."""
     return unit_id, unit_id.rpartition("#")[0]
+
+
+def is_bare(tree: Tree) -> bool:
+    """Whether a skill is its description and nothing else."""
+    return len(tree.units) == 1 and not tree.units[0].text[tree.body :].strip()

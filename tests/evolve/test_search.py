@@ -308,6 +308,13 @@ def test_the_cap_on_tokens_is_hard():
     assert progress.stopped == "the rollouts or tokens ran out"
 
 
+@pytest.mark.parametrize("text", ["", "\ud800"])
+def test_a_task_with_no_words_takes_a_side_like_any_other(text):
+    progress, _ = evolve(MemoryKeeper(state_of(harmed()[1])), [*RESTORES[:4], {"task": text}], lambda *_: 0)
+
+    assert progress.writing + progress.confirming == 5
+
+
 def test_one_task_is_too_few():
     with pytest.raises(InputError, match="Give more tasks"):
         evolve(MemoryKeeper(state_of(playbook())), requests()[:1], careful_agent)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from skillgraph.engine.llm.grounding import grounded
 from skillgraph.engine.llm.role import AboutUnit, ModelRole
 from skillgraph.engine.roles import Request
-from skillgraph.graph.units import Tree
+from skillgraph.graph.units import Tree, is_bare
 from skillgraph.models.llm import DATA_RULE, Prompt, clip, quote
 
 Level = Literal["original", "cleaned", "set_aware"]  # D0, D1 and D2
@@ -59,13 +59,9 @@ class ModelRenderer(ModelRole):
     def render(self, request: Request, trees: Sequence[Tree]) -> list[str]:
         task, cards = request.task, [Card(tree.name, tree.description) for tree in trees]
         # The description of a skill with no body is its whole text, which passes through like any body.
-        asked = [i for i, tree in enumerate(trees) if len(trees) > 1 and _has_body(tree)]
+        asked = [i for i, tree in enumerate(trees) if len(trees) > 1 and not is_bare(tree)]
         prompts = {i: render_prompt(task, cards, i) for i in asked}
         texts = self.ask(
             request, prompts, Description, lambda i, answer: read_description(answer.reply, task, trees[i])
         )
         return [texts.get(i, tree.description) for i, tree in enumerate(trees)]
-
-
-def _has_body(tree: Tree) -> bool:
-    return len(tree.units) > 1 or bool(tree.units[0].text[tree.body :].strip())

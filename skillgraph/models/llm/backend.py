@@ -44,6 +44,10 @@ class SilenceError(ModelError):
     """No answer came in time."""
 
 
+class ReplyError(ModelError):
+    """The model answered, with something that cannot be used."""
+
+
 class Backend(Protocol):
     """`address` says where the model runs, and holds no secret."""
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from skillgraph.errors import ModelError
 from skillgraph.graph.skill import digest
-from skillgraph.models.llm.backend import Backend, Completion, SilenceError, TransientError
+from skillgraph.models.llm.backend import Backend, Completion, ReplyError, SilenceError, TransientError
 from skillgraph.models.llm.cache import ReplyCache
 from skillgraph.models.llm.chances import chances
 from skillgraph.models.llm.meter import Meter
@@ -133,18 +133,18 @@ def _read(
     prompt: Prompt, completion: Completion, reply_type: type[T], schema: dict[str, Any]
 ) -> Answer[T] | ModelError:
     if completion.cut_off:
-        return ModelError("the reply was cut off")
+        return ReplyError("the reply was cut off")
     if not completion.text.strip():
-        return ModelError("the reply was empty")
+        return ReplyError("the reply was empty")
     try:
         reply = reply_type.model_validate_json(completion.text)
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] == "json_invalid":
-            return ModelError("the reply is not JSON; the server must support `response_format`")
+            return ReplyError("the reply is not JSON; the server must support `response_format`")
         place = ".".join(map(str, first["loc"]))[:40] or "form"
         kind = "an unknown" if first["type"] == "literal_error" else "an invalid"
-        return ModelError(f"the reply has {kind} {place} ({first['msg'][:200]})")
+        return ReplyError(f"the reply has {kind} {place} ({first['msg'][:200]})")
     if not prompt.choice:
         return Answer(reply, {})
     return Answer(

@@ -65,8 +65,8 @@ class InProcess:
 
         sampling = [
             SamplingParams(
-                temperature=prompt.temperature,
-                seed=prompt.seed,
+                temperature=0,
+                seed=0,
                 max_tokens=prompt.max_tokens,
                 logprobs=ALTERNATIVES if prompt.choice else None,
                 structured_outputs=StructuredOutputsParams(json=schema),

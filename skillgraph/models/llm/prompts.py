@@ -21,8 +21,6 @@ class Prompt:
     system: str
     user: str
     max_tokens: int = 512
-    temperature: float = 0.0
-    seed: int = 0
     choice: str | None = None
 
     @property

@@ -18,6 +18,7 @@ from skillgraph.errors import ModelError, SettingsError
 from skillgraph.models.llm.backend import (
     ALTERNATIVES,
     Completion,
+    ReplyError,
     SilenceError,
     Step,
     TransientError,
@@ -136,7 +137,7 @@ class Server:
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 if len(content) > _REPLY_BYTES:
-                    raise ModelError(f"the reply is over {_REPLY_BYTES >> 20} MiB")
+                    raise ReplyError(f"the reply is over {_REPLY_BYTES >> 20} MiB")
         return reply, bytes(content)
 
     def _completion(self, content: bytes, body: dict[str, Any]) -> Completion | ModelError:
@@ -185,8 +186,8 @@ def _body(model: str, prompt: Prompt, schema: dict[str, Any]) -> dict[str, Any]:
             "json_schema": {"name": schema["title"], "schema": schema},
         },
         "max_completion_tokens": prompt.max_tokens,
-        "temperature": prompt.temperature,
-        "seed": prompt.seed,
+        "temperature": 0,
+        "seed": 0,
         "chat_template_kwargs": {"enable_thinking": False},
         **({"logprobs": True, "top_logprobs": ALTERNATIVES} if prompt.choice else {}),
     }
