@@ -19,7 +19,7 @@ from skillgraph.formats.tasks import read_tasks
 from skillgraph.graph.skill import digest
 from skillgraph.models.llm import LanguageModel, Meter, load_model
 from skillgraph.models.llm.adapter import MANIFEST, SERVED_NAME, Manifest, adapter_folder
-from skillgraph.runs.environment import Function, load_environment
+from skillgraph.runs.environment import Env, load_environment
 from skillgraph.runs.rollouts import Rollout
 from skillgraph.runs.runner import Runner
 from skillgraph.train.renderer.curriculum import plan_curriculum
@@ -61,7 +61,7 @@ class RendererTraining:
         self,
         tasks: str | Path,
         file: Path | None = None,
-        env: str | Function | None = None,
+        env: Env | None = None,
         domain: str | None = None,
     ) -> Taught:
         """Have the teacher write targets into `file`, a task at a time. What the file has is not asked again.
@@ -144,7 +144,7 @@ class RendererTraining:
         return folder
 
 
-def _traces(selections: Sequence[Selection], env: str | Function | None) -> list[str]:
+def _traces(selections: Sequence[Selection], env: Env | None) -> list[str]:
     """Empty for a task that has no trace of its own, and got none from the environment."""
     given = [each.task.record.get("trace") or "" for each in selections]
     traces = [trace.strip() if isinstance(trace, str) else json.dumps(trace) for trace in given]

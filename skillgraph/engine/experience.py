@@ -148,13 +148,13 @@ class Experience:
         With k(a, b) = exp(κ · (likeness − 1)), weights = (K + λI)⁻¹ k and novelty = 1 − k · weights. Solving
         for each task, and not once for all, lets a case or a skill be left out at no cost.
         """
-        held = np.flatnonzero(np.isin(self.vocabulary, text, assume_unique=True))
+        places = self.vocabulary.searchsorted(text)
+        held = places[places < self.vocabulary.searchsorted(text, "right")]
         query = np.zeros(len(self._idf), np.float32)
         query[held] = self._idf[held]
         length = np.sqrt(query @ query + (len(text) - len(held)) * self._idf[-1] ** 2)
-        likeness = (1 - _LEXICAL) * (self._vectors @ vector) + _LEXICAL * (self._wording @ query) / max(
-            length, 1
-        )
+        lexical = _LEXICAL * (self._wording @ query) / max(length, 1)
+        likeness = (1 - _LEXICAL) * (self._vectors @ vector) + lexical
         likeness[list(without)] = -np.inf
         rows = np.argsort(-likeness, kind="stable")[:_NEIGHBOURS]
         rows = rows[np.isfinite(likeness[rows])]

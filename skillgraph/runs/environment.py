@@ -76,8 +76,8 @@ def _source(function: Function) -> str:
 class _Finder(ModuleFinder):
     """The standard one raises AttributeError for a package that has no `__init__.py`."""
 
-    def import_module(self, partname: str, fqname: str, parent: Module | None) -> Module | None:
-        spec = PathFinder.find_spec(partname, (vars(parent)["__path__"] or []) if parent else self.path)
+    def import_module(self, partname: str, fqname: str, parent: Any) -> Module | None:
+        spec = PathFinder.find_spec(partname, (parent.__path__ or []) if parent else self.path)
         if spec and spec.origin is None:
             vars(self.add_module(fqname))["__path__"] = list(spec.submodule_search_locations or ())
         return super().import_module(partname, fqname, parent)

@@ -55,15 +55,12 @@ def term_recall(terms: Sequence[str], text: str) -> float:
 
 
 def hide_gold(snapshot: Snapshot, gold: Iterable[str]) -> Snapshot:
-    """The library without these skills and their near-copies: those with the same name, or a very close
-    vector.
-    """
+    """The library without these skills, and without those of the same name or a very close vector."""
     held = [id for id in gold if id in snapshot]
     if not held:
         return snapshot
-    close = snapshot.calibrated(snapshot.similarity(np.array([snapshot.vector(id) for id in held]))).max(
-        axis=1
-    )
+    vectors = np.array([snapshot.vector(id) for id in held])
+    close = snapshot.calibrated(snapshot.similarity(vectors)).max(axis=1)
     names = {id.rpartition("/")[2] for id in held}
     return snapshot.without(
         id

@@ -282,14 +282,7 @@ def test_one_skill_bypasses_the_renderer(engine):
     assert not server.calls
 
 
-@pytest.mark.parametrize(
-    ("name", "rewritten"),
-    [
-        ("parent-only", 1),
-        ("rewrite-all", 5),
-        ("no-renderer", 1),
-    ],
-)
+@pytest.mark.parametrize(("name", "rewritten"), [("parent-only", 1), ("rewrite-all", 5), ("no-renderer", 1)])
 def test_an_ablation_changes_what_the_rewriter_gets(engine, name, rewritten):
     with ScriptedServer(script(Rewrite={"text": "Adapted."})) as server:
         settings = {"llm_renderer_model": "r", **server.settings}

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillgraph import SkillGraph
-from skillgraph.api.renderer import RendererTraining
 from skillgraph.api.roles import load_roles
 from skillgraph.errors import InputError, ModelError, RunError, SettingsError
 from skillgraph.models.llm.adapter import read_manifest
@@ -53,7 +52,7 @@ def student(tmp_path_factory, targets):
 
 
 def training(skills, **given):
-    return RendererTraining(SkillGraph.from_folder(skills, **given).workspace)
+    return SkillGraph.from_folder(skills, **given).renderer
 
 
 def teacher(call):

@@ -63,16 +63,8 @@ def deltas(server):
 def test_a_killed_run_repeats_nothing_and_delta_is_what_the_calls_show(
     graph, neo4j_env, run_command, tmp_path
 ):
-    command = (
-        "measure",
-        "--tasks",
-        task_file(tmp_path, noisy=True),
-        "--env",
-        AGENT,
-        "--rollouts",
-        70,
-        "--json",
-    )
+    file = task_file(tmp_path, noisy=True)
+    command = "measure", "--tasks", file, "--env", AGENT, "--rollouts", 70, "--json"
     (tmp_path / "calls.fuse").write_text("25")
     assert run_command(*command).returncode == -signal.SIGKILL
     result = json.loads(run_command(*command).stdout)
@@ -81,10 +73,8 @@ def test_a_killed_run_repeats_nothing_and_delta_is_what_the_calls_show(
     assert len({call[:3] for call in made}) == len(made) == 95
     assert len(neo4j_env.run(OBSERVATIONS, domain="default")) == 95
 
-    baselines, gains = (
-        {(id, seed): reward for id, context, seed, reward in made if not context},
-        defaultdict(list),
-    )
+    baselines = {(id, seed): reward for id, context, seed, reward in made if not context}
+    gains = defaultdict(list)
     for id, context, seed, reward in made:
         for skill in sim.injected(context):
             gains[skill].append(reward - baselines[id, seed])
@@ -209,12 +199,8 @@ def test_each_arm_runs_as_it_is_named(tmp_path, run_command):
     shown = {key: arm["admitted"] for key, arm in arms.items() if key[0] != "system"}
     counts = {"none": 0, "full": 8, "dense-1": 1, "hybrid-1": 1, "hybrid-3": 3, "oracle": 1}
     assert shown == {(name, 8): {str(count): 12} for name, count in counts.items()} | {("full", 3): {"3": 12}}
-    assert [arms[key]["pass_rate"] for key in [("none", 8), ("full", 8), ("oracle", 8), ("full", 3)]] == [
-        0,
-        1,
-        1,
-        1,
-    ]
+    rates = {("none", 8): 0, ("full", 8): 1, ("oracle", 8): 1, ("full", 3): 1}
+    assert {key: arms[key]["pass_rate"] for key in rates} == rates
     assert arms["system", 8]["characters"] <= 100 < arms["hybrid-3", 8]["characters"]
     assert len(calls(tmp_path)) == result["spend"]["calls"]
     assert f"0 rollouts run, {result['spend']['calls']} reused" in run_command(*command).stdout

@@ -12,11 +12,8 @@ from skillgraph.serve.clients.client import Client
 from skillgraph.serve.clients.places import cached_plugin, existing, literal, up_to
 from skillgraph.serve.clients.values import items, read_settings, strings, table
 
-_MANAGED = Path(
-    {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}.get(
-        sys.platform, "/etc/claude-code"
-    )
-)
+_BY_SYSTEM = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
+_MANAGED = Path(_BY_SYSTEM.get(sys.platform, "/etc/claude-code"))
 _OFF = ("off", "user-invocable-only")  # "name-only" shortens the native listing, and leaves the skill on
 _DENIED = re.compile(r"Skill\((.+?)(?:[ :]\*)?\)")
 
@@ -94,9 +91,8 @@ def _installed_for(project: list[Path], installs: list[Any]) -> Path | None:
 
 def _skill_paths(plugin: Path, name: str) -> list[str]:
     """Plugins that share one repository differ in the skills that its marketplace lists for each."""
-    for entry in map(
-        table, items(read_settings(plugin / ".claude-plugin" / "marketplace.json").get("plugins"))
-    ):
+    marketplace = read_settings(plugin / ".claude-plugin" / "marketplace.json")
+    for entry in map(table, items(marketplace.get("plugins"))):
         if entry.get("name") == name and entry.get("skills"):
             return strings(entry["skills"])
     more = strings(read_settings(plugin / ".claude-plugin" / "plugin.json").get("skills"))

@@ -11,11 +11,8 @@ from skillgraph.serve.clients.client import Client
 from skillgraph.serve.clients.places import existing, literal
 from skillgraph.serve.clients.values import read_settings, strings, table
 
-_SYSTEM = Path(
-    {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}.get(
-        sys.platform, "/etc/gemini-cli"
-    )
-)
+_BY_SYSTEM = {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}
+_SYSTEM = Path(_BY_SYSTEM.get(sys.platform, "/etc/gemini-cli"))
 _ESCAPED = "(Below, &lt; and &gt; stand for the less-than and greater-than signs.)\n\n"
 
 

@@ -1,5 +1,6 @@
 """The pieces that the clients' rules for finding skills share."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -10,7 +11,7 @@ from skillgraph.formats.scope import Root
 
 def literal(name: str) -> str:
     """The pattern that matches one name."""
-    return re.sub(r"[*?[]", r"[\g<0>]", name.strip().lower())
+    return glob.escape(name.strip().lower())
 
 
 def up_to(cwd: Path, is_root: Callable[[Path], bool]) -> list[Path]:

@@ -10,8 +10,8 @@ from skillgraph.errors import InputError
 from skillgraph.models.llm import Prompt, clip
 from skillgraph.train.renderer.targets import TaskTargets
 
-TRACE_FREE = 0.1, 0.9  # by epoch
-FEWEST_TASKS = 2
+_TRACE_FREE = 0.1, 0.9  # by epoch
+_FEWEST_TASKS = 2
 _HELD_OUT = 0.2
 
 
@@ -31,16 +31,16 @@ class Curriculum(NamedTuple):
 def plan_curriculum(targets: Sequence[TaskTargets], seed: int) -> Curriculum:
     rng = random.Random(seed)
     tasks = sorted({each.task for each in targets})
-    if len(tasks) < FEWEST_TASKS:
+    if len(tasks) < _FEWEST_TASKS:
         raise InputError(
-            f"There are targets for {len(tasks)} tasks, and training needs {FEWEST_TASKS}, to hold one out. "
+            f"There are targets for {len(tasks)} tasks, and training needs {_FEWEST_TASKS}, to hold one out. "
             "Give more tasks that the library has skills for."
         )
     held = set(rng.sample(tasks, max(1, round(len(tasks) * _HELD_OUT))))
     skills = [(each, i) for each in targets for i in range(len(each.skills))]
     lessons = [(each, i, level) for each, i in skills if each.task not in held for level in get_args(Level)]
     epochs = []
-    for chance in TRACE_FREE:
+    for chance in _TRACE_FREE:
         rng.shuffle(lessons)
         draws = _bernoulli(len(lessons), chance, rng)
         epochs.append([_example(*lesson, free) for lesson, free in zip(lessons, draws, strict=True)])
