@@ -63,16 +63,8 @@ def deltas(server):
 def test_a_killed_run_repeats_nothing_and_delta_is_what_the_calls_show(
     graph, neo4j_env, run_command, tmp_path
 ):
-    command = (
-        "measure",
-        "--tasks",
-        task_file(tmp_path, noisy=True),
-        "--env",
-        AGENT,
-        "--rollouts",
-        70,
-        "--json",
-    )
+    file = task_file(tmp_path, noisy=True)
+    command = "measure", "--tasks", file, "--env", AGENT, "--rollouts", 70, "--json"
     (tmp_path / "calls.fuse").write_text("25")
     assert run_command(*command).returncode == -signal.SIGKILL
     result = json.loads(run_command(*command).stdout)
@@ -81,10 +73,8 @@ def test_a_killed_run_repeats_nothing_and_delta_is_what_the_calls_show(
     assert len({call[:3] for call in made}) == len(made) == 95
     assert len(neo4j_env.run(OBSERVATIONS, domain="default")) == 95
 
-    baselines, gains = (
-        {(id, seed): reward for id, context, seed, reward in made if not context},
-        defaultdict(list),
-    )
+    baselines = {(id, seed): reward for id, context, seed, reward in made if not context}
+    gains = defaultdict(list)
     for id, context, seed, reward in made:
         for skill in sim.injected(context):
             gains[skill].append(reward - baselines[id, seed])
@@ -112,6 +102,56 @@ def test_reuse_fresh_edits_and_a_new_agent(graph, neo4j_env):
     assert other.spend.reused == 0
     assert "environment has changed" in other.notices[0]
     assert deltas(neo4j_env).keys() == {unit.id for unit in other.units}
+
+
+def distractible(task, context, seed):
+    """Does fairly well alone, better with the right skill, and fails with any other."""
+    return float(sim.injected(context) == task["gold"]) if context else 0.6
+
+
+def test_a_skill_is_kept_out_for_harm_to_its_own_tasks_and_not_to_its_rivals(graph, neo4j_env):
+    refunds = [task for task in sim.tasks(sim.THINGS[:6]) if task.gold == ["refunds"]]
+    graph.learning.measure(refunds, distractible, 60, seeds=1, exhaustive=True)
+
+    def check():
+        assert deltas(neo4j_env)["invoices"] == deltas(neo4j_env)["refunds-quick"] == (pytest.approx(-0.6), 6)
+        assert sim.injected(graph.context("Send me the invoice for the sofa").text) == ["invoices"]
+        assert sim.injected(graph.context("I want a refund for my sofa").text) == ["refunds"]
+        assert graph.usage.stats().harmful == ["refunds-quick"]
+
+    check()
+    graph.library.edit(Update(unit="invoices", text="Attach it as a PDF."))
+    graph.history.revert(1)
+    check()
+
+
+def test_a_section_is_not_skipped_for_harm_to_tasks_that_are_not_shown_it(graph, neo4j_env):
+    body = "\n## Copies\n\nAttach the invoice as a PDF.\n\n## Receipts\n\nPrint the receipt.\n"
+    graph.library.edit(Update(unit="invoices", text=sim.skill_text("invoices", body=body)))
+    refunds = [task for task in sim.tasks() if task.gold == ["refunds"]]
+
+    def agent(task, context, seed):
+        return "invoice" not in context
+
+    for exhaustive in True, False:  # the second run goes on to the sections
+        graph.learning.measure(refunds, agent, 200, seeds=1, exhaustive=exhaustive)
+
+    assert deltas(neo4j_env)["invoices#copies"] == (-1, 8)
+    assert "as a PDF" in graph.context("Send me the invoice for the sofa").text
+
+
+def test_delta_from_scouting_is_withdrawn_once_rewards_turn_out_to_vary(graph, neo4j_env):
+    listed, lucky = sim.tasks(), [True]
+
+    def agent(task, context, seed):
+        return sim.steady(task, context, seed) if lucky else seed % 2
+
+    first = graph.learning.measure(listed, agent, 90)
+    lucky.clear()
+    second = graph.learning.measure(listed, agent, 70)
+
+    assert (first.noisy, second.noisy) == (False, True)
+    assert deltas(neo4j_env) == {unit.id: (pytest.approx(unit.delta), unit.n) for unit in second.units}
 
 
 def test_a_trained_planner_is_a_version_and_is_scored_without_torch(graph, neo4j_env):
@@ -159,12 +199,8 @@ def test_each_arm_runs_as_it_is_named(tmp_path, run_command):
     shown = {key: arm["admitted"] for key, arm in arms.items() if key[0] != "system"}
     counts = {"none": 0, "full": 8, "dense-1": 1, "hybrid-1": 1, "hybrid-3": 3, "oracle": 1}
     assert shown == {(name, 8): {str(count): 12} for name, count in counts.items()} | {("full", 3): {"3": 12}}
-    assert [arms[key]["pass_rate"] for key in [("none", 8), ("full", 8), ("oracle", 8), ("full", 3)]] == [
-        0,
-        1,
-        1,
-        1,
-    ]
+    rates = {("none", 8): 0, ("full", 8): 1, ("oracle", 8): 1, ("full", 3): 1}
+    assert {key: arms[key]["pass_rate"] for key in rates} == rates
     assert arms["system", 8]["characters"] <= 100 < arms["hybrid-3", 8]["characters"]
     assert len(calls(tmp_path)) == result["spend"]["calls"]
     assert f"0 rollouts run, {result['spend']['calls']} reused" in run_command(*command).stdout
@@ -187,6 +223,28 @@ def test_a_capped_evaluation_gives_every_arm_the_same_tasks_and_counts_crashes(t
             evaluate(sim.tasks(), agent, **wrong)
     with pytest.raises(InputError, match="gold"):
         evaluate([Task({"task": "unlabelled"})], agent, arms=["oracle"])
+
+
+def test_eval_names_a_skill_that_it_could_not_read(tmp_path, run_command):
+    skills = sim.write_library(tmp_path / "skills")
+    (skills / "sizes" / "SKILL.md").write_bytes(b"\xff")
+    done = run_command(
+        "eval", "--skills", skills, "--tasks", task_file(tmp_path), "--env", AGENT, "--arm", "none"
+    )
+    assert (done.returncode, "sizes" in done.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("name", ["plot.txt", "absent/plot.png"])
+def test_a_plot_that_cannot_be_drawn_is_refused_before_any_task_is_read(tmp_path, example_skills, name):
+    with pytest.raises(InputError, match="Cannot draw"):
+        SkillGraph.from_folder(example_skills).evaluation.compare("absent.jsonl", plot=tmp_path / name)
+
+
+def test_a_damaged_file_of_rewards_is_named(tmp_path):
+    graph = SkillGraph.from_folder(sim.write_library(tmp_path / "skills"))
+    (graph.settings.folder("evaluations") / "rewards-1.sqlite").write_text("not a database" * 99)
+    with pytest.raises(RunError, match=r"rewards-1\.sqlite"):
+        graph.learning.evaluate(sim.tasks(["rug"]), sim.steady)
 
 
 @pytest.fixture

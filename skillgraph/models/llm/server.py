@@ -18,6 +18,7 @@ from skillgraph.errors import ModelError, SettingsError
 from skillgraph.models.llm.backend import (
     ALTERNATIVES,
     Completion,
+    ReplyError,
     SilenceError,
     Step,
     TransientError,
@@ -95,6 +96,11 @@ class Server:
         )
         return [(call.result() if call.done() else None) or late for call in calls]
 
+    def chat(self, body: dict[str, Any], timeout: float) -> Completion | ModelError:
+        """One request of any form."""
+        self.start()
+        return self._call(body, time.monotonic() + timeout) or SilenceError(f"timed out after {timeout:g} s")
+
     def _call(self, body: dict[str, Any], deadline: float) -> Completion | ModelError | None:
         """None if the deadline passed."""
         body = {name: value for name, value in body.items() if name.removeprefix("top_") not in self._refused}
@@ -131,7 +137,7 @@ class Server:
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 if len(content) > _REPLY_BYTES:
-                    raise ModelError(f"the reply is over {_REPLY_BYTES >> 20} MiB")
+                    raise ReplyError(f"the reply is over {_REPLY_BYTES >> 20} MiB")
         return reply, bytes(content)
 
     def _completion(self, content: bytes, body: dict[str, Any]) -> Completion | ModelError:
@@ -180,8 +186,8 @@ def _body(model: str, prompt: Prompt, schema: dict[str, Any]) -> dict[str, Any]:
             "json_schema": {"name": schema["title"], "schema": schema},
         },
         "max_completion_tokens": prompt.max_tokens,
-        "temperature": prompt.temperature,
-        "seed": prompt.seed,
+        "temperature": 0,
+        "seed": 0,
         "chat_template_kwargs": {"enable_thinking": False},
         **({"logprobs": True, "top_logprobs": ALTERNATIVES} if prompt.choice else {}),
     }
