@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _CELL_CHARS = 100
+_CAPTION_CHARS = 24
+_CAPTIONS = ("title", "caption", "name", "key", "id", "op")  # the first that a node has names it in a path
 _ALWAYS_TEXT = ("id", "text")  # in a saved query, where a skill may be called 404
 
 
@@ -59,7 +61,7 @@ def _parameter(given: str, saved: bool) -> tuple[str, Any]:
 
 
 def _table(rows: list[dict[str, Any]]) -> str:
-    """One line a row. Text is whole; a long list or node is cut, and --json gives all of it."""
+    """One line a row. Text is whole, a path is its nodes' captions, and a long list or node is cut."""
     lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)] if rows else []
     widths = [min(_CELL_CHARS, max(map(len, column))) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
@@ -68,9 +70,31 @@ def _table(rows: list[dict[str, Any]]) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, str) and value.isprintable():
         return value
+    if _is_path(value):
+        return " › ".join(map(_caption, value[::2]))
+    if isinstance(value, list) and value and all(map(_is_path, value)):
+        return _cut("; ".join(map(_cell, value)), _CELL_CHARS)
     text = (
         f"{value:.4g}"
         if isinstance(value, float) and abs(value) < 1e4
         else json.dumps(value, ensure_ascii=False)
     )
-    return text if len(text) <= _CELL_CHARS or isinstance(value, str) else text[: _CELL_CHARS - 1] + "…"
+    return text if isinstance(value, str) else _cut(text, _CELL_CHARS)
+
+
+def _is_path(value: Any) -> bool:
+    """Whether this is nodes with an edge between each two."""
+    return (
+        isinstance(value, list)
+        and len(value) % 2 == 1
+        and all(isinstance(part, dict) and ("labels", "type")[i % 2] in part for i, part in enumerate(value))
+    )
+
+
+def _caption(node: dict[str, Any]) -> str:
+    caption = next((node[name] for name in _CAPTIONS if node.get(name)), node["labels"])
+    return _cut("".join(c if c.isprintable() else " " for c in str(caption)), _CAPTION_CHARS)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
