@@ -5,8 +5,8 @@ from pathlib import Path
 from skillgraph.api.graph_source import repository
 from skillgraph.api.workspace import Workspace
 from skillgraph.errors import InputError
-from skillgraph.store import backup, check
-from skillgraph.store.backup import Archive
+from skillgraph.store import backup, check, restore
+from skillgraph.store.archive import Archive
 from skillgraph.store.check import Health
 
 
@@ -33,4 +33,4 @@ class Database:
 
     def restore(self, path: str | Path) -> Archive:
         """Load a backup into an empty graph."""
-        return backup.restore(self._workspace.store, Path(path).expanduser())
+        return restore.restore(self._workspace.store, Path(path).expanduser())

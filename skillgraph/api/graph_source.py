@@ -2,12 +2,15 @@
 
 import time
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from skillgraph.api.workspace import Workspace
 from skillgraph.errors import InputError, ServerError, UnreachableError
 from skillgraph.index.snapshot import Snapshot
-from skillgraph.store.repository import Repository
 from skillgraph.store.snapshots import Snapshots
+
+if TYPE_CHECKING:
+    from skillgraph.store.repository import Repository
 
 
 class GraphSource:
@@ -15,24 +18,25 @@ class GraphSource:
 
     def __init__(self, workspace: Workspace) -> None:
         self.notices: list[str] = []
-        self.repository = Repository(workspace.store, workspace.settings, workspace.encoder)
-        self._workspace = workspace
+        self._workspace, self._store = workspace, workspace.store
+        self._snapshots = Snapshots(self._store, workspace.settings, workspace.encoder, workspace.at)
         self._last: Snapshot | None = None
         self._retry_at = 0.0
 
     @cached_property
-    def _snapshots(self) -> Snapshots:
-        workspace = self._workspace
-        if workspace.at is None:
-            return self.repository.snapshots
-        return Snapshots(self.repository.store, workspace.settings, workspace.encoder, workspace.at)
+    def repository(self) -> "Repository":
+        """Imported on first use, so that a context pays for none of what writers need."""
+        from skillgraph.store.repository import Repository
+
+        parts = self._store, self._workspace.settings, self._workspace.encoder
+        return Repository(*parts, self._snapshots if self._workspace.at is None else Snapshots(*parts))
 
     def current(self) -> Snapshot:
         started = time.monotonic()
         if self._last is not None and started < self._retry_at:
             return self._last
         try:
-            head = self.repository.store.head(start=self._last is None)
+            head = self._store.head(start=self._last is None)
             self._last, self.notices = self._snapshots.current(head), []
         except (UnreachableError, ServerError) as error:
             last = self._snapshots.last()
@@ -46,7 +50,7 @@ class GraphSource:
         return self._last
 
 
-def repository(workspace: Workspace, writing: bool = False) -> Repository:
+def repository(workspace: Workspace, writing: bool = False) -> "Repository":
     """The workspace's graph. One that is pinned to a version is not for `writing`."""
     source = workspace.source
     if not isinstance(source, GraphSource):

@@ -5,6 +5,8 @@ from skillgraph.api.workspace import Workspace
 from skillgraph.store import history
 from skillgraph.store.commits import Commit
 from skillgraph.store.history import Ancestor, Difference, Version
+from skillgraph.store.revert import revert
+from skillgraph.store.tags import read_tags, set_tag
 
 
 class History:
@@ -39,16 +41,16 @@ class History:
         writable, number = repository(self._workspace, writing=True), self.number(to)
         skill = id and history.skill_of(self._read, id, self.number())
         message = message or f"Revert {skill + ' ' if skill else ''}to version {number}"
-        return history.revert(writable, number, skill, message, author)
+        return revert(writable, number, skill, message, author)
 
     def tag(self, name: str, version: int | str | None = None) -> int:
         """Name a version, or move the tag to it. Returns its number."""
         number = self.number(version)
-        history.set_tag(self._repository.store, name, number)
+        set_tag(self._repository.store, name, number)
         return number
 
     def untag(self, name: str) -> None:
-        history.set_tag(self._repository.store, name, None)
+        set_tag(self._repository.store, name, None)
 
     def tags(self) -> dict[str, int]:
-        return history.tags(self._read)
+        return read_tags(self._read)

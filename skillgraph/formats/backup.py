@@ -5,11 +5,11 @@ numbered in order from 0. A value that JSON lacks is an object with one key, whi
 """
 
 import gzip
+import io
 import os
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +21,18 @@ FORMAT = 1
 Line = list[Any]
 
 
-@contextmanager
-def writing(path: Path, header: dict[str, Any]) -> Iterator[Callable[[Line], None]]:
-    """Gives a writer of lines. The file appears whole or not at all, readable by its owner alone."""
+def write(path: Path, header: dict[str, Any], lines: Iterable[Line]) -> None:
+    """The file appears whole or not at all, readable by its owner alone."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
-    count = 0
     try:
         with open(descriptor, "wb") as file:
-            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as stream:
-
-                def write(line: Line) -> None:
-                    nonlocal count
+            with io.BufferedWriter(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file), 2**20) as stream:
+                stream.write(to_json(["skillgraph backup", FORMAT, header]) + b"\n")
+                count = 0
+                for line in lines:
                     stream.write(to_json(line) + b"\n")
                     count += 1
-
-                write(["skillgraph backup", FORMAT, header])
-                yield write
-                write(["end", count - 1])
+                stream.write(to_json(["end", count]) + b"\n")
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)
@@ -61,9 +56,7 @@ def verify(path: Path) -> tuple[dict[str, Any], int]:
         match line:
             case ["node", list(labels), dict()] if nodes == count and "Skillgraph" in labels:
                 nodes += 1
-            case ["edge", str(), int(start), int(end), dict()] if start in range(nodes) and end in range(
-                nodes
-            ):
+            case ["edge", str(), int(start), int(end), dict()] if 0 <= start < nodes and 0 <= end < nodes:
                 pass
             case ["end", total] if total == count and next(lines, None) is None:
                 return dict(header), count
@@ -79,7 +72,7 @@ def records(path: Path) -> Iterator[Line]:
 
 def _lines(path: Path) -> Iterator[Line]:
     try:
-        with gzip.open(path) as stream:
+        with io.BufferedReader(gzip.open(path), 2**20) as stream:
             yield from map(from_json, stream)
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
         raise _damaged(path) from error

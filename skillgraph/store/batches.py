@@ -6,7 +6,7 @@ that is interrupted leaves whole versions, and planning again finds what is left
 
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
@@ -28,6 +28,8 @@ from skillgraph.store.commits import (
 from skillgraph.store.connection import Head, Tx
 from skillgraph.store.origins import Record, write_origins
 from skillgraph.store.repository import Repository
+from skillgraph.store.snapshots import as_version
+from skillgraph.store.streams import ahead
 from skillgraph.store.units import Nodes
 
 T = TypeVar("T")
@@ -64,13 +66,12 @@ class Batches:
         """Raises StaleError once another writer has changed a skill that is still to be written."""
         batches = list(self._batches())
         pending = {step.id for step in self.steps}
-        with ThreadPoolExecutor(1) as thread, bar("Writing", len(self.steps)) as advance:
-            preparing = thread.submit(self._prepare, batches[0])
-            for i, batch in enumerate(batches, 1):
-                change, nodes = preparing.result()
-                if i < len(batches):  # while the server works on this one
-                    preparing = thread.submit(self._prepare, batches[i])
-                else:
+        with (
+            bar("Writing", len(self.steps)) as advance,
+            closing(ahead(map(self._prepare, batches))) as prepared,
+        ):
+            for i, (batch, (change, nodes)) in enumerate(zip(batches, prepared, strict=True), 1):
+                if i == len(batches):
                     entries = change.entries + self.last.entries
                     change = replace(self.last, skills=change.skills, entries=entries)
                 part = f"{message} ({i} of {len(batches)})" if len(batches) > 1 else message
@@ -83,8 +84,7 @@ class Batches:
                 self.repository.store.settle()
                 advance(len(batch))
                 yield commit
-        notes = {**self.after.notes, "token": self.head.token}
-        self.repository.publish(self.after.marked(version=self.head.number, notes=notes))
+        self.repository.publish(as_version(self.after, self.head.number, self.head.token))
 
     def _batches(self) -> Iterator[list[Step]]:
         batch: list[Step] = []
@@ -103,9 +103,8 @@ class Batches:
         change = Change([Entry(step.op, "skill", step.id, [step.id]) for step in batch])
         for step in batch:
             change.skills[step.id] = skill = step.load()
-            if (
-                skill and step.size > VERSION_UNITS * _UNIT_BYTES
-            ):  # no version refers to these until it is whole
+            if skill and step.size > VERSION_UNITS * _UNIT_BYTES:
+                # Too large for one transaction. No version refers to these files until it is whole.
                 revisions.store_files(self.repository.store.write, skill.files.values())
         return change, {
             id: self.repository.nodes(self.after, id) for id, skill in change.skills.items() if skill

@@ -20,6 +20,7 @@ from skillgraph.store.commits import Change, Entry, Signature
 from skillgraph.store.connection import Head, Rows, Run, Tx
 from skillgraph.store.repository import Repository
 from skillgraph.store.revisions import revision_key
+from skillgraph.store.streams import chunks
 from skillgraph.store.units import unit_properties, write_units
 
 Kind = Literal["text", "units", "history"]
@@ -67,10 +68,10 @@ def check(
     repaired = sorted(
         {each.skill or "" for each in health.findings if repair and each.kind != "history"} - damaged
     )
-    for some in revisions.chunks(adopted):
+    for some in chunks(adopted):
         signature = Signature(uuid.uuid4().hex, author, "Adopt text changed by raw Cypher")
         repository.commit_change(partial(_adoption, some), signature)
-    for some in revisions.chunks(repaired):
+    for some in chunks(repaired):
         repository.check_encoder(repository.store.head())
         repository.store.locked(partial(_rebuild, repository, repository.snapshot(), some))
         repository.store.settle()
@@ -92,13 +93,11 @@ def _examine(repository: Repository) -> Health:
     health.version, faults, ids = store.locked(survey)
     for fault in faults:
         health.find("history", fault["skill"], fault["fault"])
-    for some in revisions.chunks(
-        [row["key"].removeprefix("blob:") for row in store.read("store/blob_keys")], 50
-    ):
+    for some in chunks([row["key"].removeprefix("blob:") for row in store.read("store/blob_keys")], 50):
         for row in store.read("store/blobs", digests=some):
             if not isinstance(row["data"], bytes | bytearray) or digest(bytes(row["data"])) != row["digest"]:
                 health.find("history", None, f"The stored file {row['digest'][:12]} no longer has its digest")
-    parts = list(revisions.chunks(ids))
+    parts = list(chunks(ids))
     for some in track(parts, "Checking", len(parts)):
         skills, units, findings = store.locked(partial(_examine_skills, some))
         health.skills, health.units = health.skills + skills, health.units + units
@@ -169,9 +168,9 @@ def _faults(tree: Tree, units: Rows, revision: str) -> Iterator[str]:
         )
 
 
-def _adoption(ids: Sequence[str], tx: Tx, head: Head, before: Snapshot) -> Change:
-    change, stored = Change(overwrite=True), _stored(tx.run, ids)
-    for skill in revisions.skills(tx.run, ids, head.number):
+def _adoption(ids: Sequence[str], run: Run, head: Head, before: Snapshot) -> Change:
+    change, stored = Change(overwrite=True), _stored(run, ids)
+    for skill in revisions.skills(run, ids, head.number):
         tree, files = parse(skill), dict(skill.files)
         edited = {tree.units[at]: text for at, text in _edited(tree, stored[skill.id]).items()}
         for path in {unit.file for unit in edited}:

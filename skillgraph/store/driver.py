@@ -46,7 +46,11 @@ class Tx:
         quiet = {
             key: _Quiet(value) if isinstance(value, list) else value for key, value in parameters.items()
         }
-        return iter(self.raw.run(query(name).text, quiet))
+        result = self.raw.run(query(name).text, quiet)
+        for value in quiet.values():
+            if isinstance(value, _Quiet):
+                value.clear()  # it has been sent, and the driver would keep it until the transaction ends
+        return iter(result)
 
     def run(self, name: str, /, **parameters: Any) -> Rows:
         """The rows of the query in cypher/`name`.cypher."""

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from skillgraph.graph.skill import Skill
 from skillgraph.store.commits import StaleError
 from skillgraph.store.connection import Rows, Run, Store, Tx, locked_head
-from skillgraph.store.revisions import Manifest, chunks, store_files
+from skillgraph.store.revisions import Manifest, store_files
+from skillgraph.store.streams import chunks
 
 
 class Source(NamedTuple):

@@ -4,10 +4,11 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from skillgraph.errors import ConflictError, SettingsError, SkillGraphError
-from skillgraph.graph.apply import Applied, apply, apply_rules, named_skills
-from skillgraph.graph.edits import DropRule, Edit, Merge, SetPlanner, SetRule, TextEdit
+from skillgraph.graph.apply import Applied
+from skillgraph.graph.edits import Edit
 from skillgraph.graph.locks import Lock
 from skillgraph.graph.parse import parse
 from skillgraph.graph.paths import nested
@@ -20,24 +21,34 @@ from skillgraph.store import revisions
 from skillgraph.store.commits import (
     Change,
     Commit,
-    Entry,
     Signature,
     StaleError,
     find_commit,
-    op_of,
     write_version,
 )
 from skillgraph.store.connection import Head, Run, Store, Tx
+from skillgraph.store.edits import apply_at, change_of
 from skillgraph.store.locks import read_locks
-from skillgraph.store.registries import Planner, read_planners, read_rules
-from skillgraph.store.snapshots import Snapshots
+from skillgraph.store.snapshots import Snapshots, as_version
 from skillgraph.store.units import Nodes
+
+Build = Callable[[Run, Head, Snapshot], Change]
+
+
+class _Draft(NamedTuple):
+    """A version that is ready to write: the snapshots on either side of it, and its skills' units."""
+
+    change: Change
+    before: Snapshot
+    after: Snapshot
+    nodes: dict[str, Nodes]
 
 
 class Repository:
-    def __init__(self, store: Store, settings: Settings, encoder: Encoder) -> None:
-        self.store, self.settings, self.encoder = store, settings, encoder
-        self.snapshots = Snapshots(store, settings, encoder)
+    """`snapshots` are those of the head."""
+
+    def __init__(self, store: Store, settings: Settings, encoder: Encoder, snapshots: Snapshots) -> None:
+        self.store, self.settings, self.encoder, self.snapshots = store, settings, encoder, snapshots
 
     @cached_property
     def _embedder(self) -> UnitEmbedder:
@@ -60,7 +71,7 @@ class Repository:
 
     def preview(self, edits: Sequence[Edit], at: int | str | None = None) -> Applied:
         """What these edits would do to the skills. Nothing is written."""
-        return _apply(self.store.read, edits, self.number(at))
+        return apply_at(self.store.read, edits, self.number(at))
 
     def commit(
         self,
@@ -73,13 +84,13 @@ class Repository:
         token: str | None = None,
         also: Callable[[Tx, int], object] | None = None,
     ) -> Commit:
-        """Commit the edits as one version. They are applied under the lock, to the text that is there then.
+        """Commit the edits as one version. They apply to the text that is there when the lock is taken.
 
         Raises StaleError unless the head is `expect_head` and the skills have the digests in `expect`.
         A second commit with the same `token` returns the first. `also` writes in the same transaction.
         """
 
-        def build(tx: Tx, head: Head, before: Snapshot) -> Change:
+        def build(run: Run, head: Head, before: Snapshot) -> Change:
             if expect_head is not None and head.number != expect_head:
                 raise StaleError(
                     f"The head is now version {head.number}, not {expect_head}. Check the edit again."
@@ -88,7 +99,7 @@ class Repository:
                 raise StaleError(
                     f"{moved[0]} was changed meanwhile, so nothing was written. Check the edit again."
                 )
-            change = _change(tx.run, edits, head.number)
+            change = change_of(run, edits, head.number)
             if added := [id for id, skill in change.skills.items() if skill and id not in before]:
                 alive = {id for id in (*before.rows, *added) if change.skills.get(id, True)}
                 for id, other in nested(added, alive).items():
@@ -100,40 +111,47 @@ class Repository:
         return self.commit_change(build, Signature(token or uuid.uuid4().hex, author, message), also)
 
     def commit_change(
-        self,
-        build: Callable[[Tx, Head, Snapshot], Change],
-        signature: Signature,
-        also: Callable[[Tx, int], object] | None = None,
+        self, build: Build, signature: Signature, also: Callable[[Tx, int], object] | None = None
     ) -> Commit:
-        """Commit what `build` makes of the head and its snapshot, while the lock is held."""
-        head = self.store.head()
-        self.check_encoder(head)
-        ready = self.snapshots.current(head)
+        """Commit what `build` makes of the head and its snapshot.
+
+        The version is drafted before the lock is taken, since that may load the encoder or build the whole
+        index again. It is drafted once more under the lock if another writer came between.
+        """
+        began = self.store.head()
+        self.check_encoder(began)
+        if done := find_commit(self.store.read, signature.token):
+            return done
+        first = self._draft(self.store.read, build, began, self.snapshots.current(began))
 
         def work(tx: Tx, head: Head) -> tuple[Commit, Snapshot | None]:
             if done := find_commit(tx.run, signature.token):
                 return done, None
-            before = self.snapshots.advance(tx.run, ready, head, head.number)
-            change = build(tx, head, before)
+            draft = first
+            if head != began:
+                # From the draft's snapshot, whose index may just have been built anew.
+                undo = {id: first.before.digests.get(id) for id in first.change.skills}
+                now = self.snapshots.advance(tx.run, first.after, head, head.number, undo)
+                draft = self._draft(tx.run, build, head, now)
+            change, before, after, nodes = draft
             if not change:
                 return Commit(head.number, False), None
-            trees = [parse(skill) for skill in change.skills.values() if skill]
-            after = before.updated(
-                trees, [id for id, skill in change.skills.items() if not skill], self.encoder
-            )
-            nodes = {tree.id: self.nodes(after, tree.id) for tree in trees}
             self.claim_encoder(tx, head)
             commit = write_version(tx.run, head, change, signature, nodes, before, after)
             if also:
                 also(tx, commit.number)
-            return commit, after.marked(
-                version=commit.number, notes={**after.notes, "token": signature.token}
-            )
+            return commit, as_version(after, commit.number, signature.token)
 
         commit, after = self.store.locked(work)
         if commit.changed:
             self.publish(after)
         return commit
+
+    def _draft(self, run: Run, build: Build, head: Head, before: Snapshot) -> _Draft:
+        change = build(run, head, before)
+        trees = [parse(skill) for skill in change.skills.values() if skill]
+        after = before.updated(trees, [id for id, skill in change.skills.items() if not skill], self.encoder)
+        return _Draft(change, before, after, {tree.id: self.nodes(after, tree.id) for tree in trees})
 
     def publish(self, snapshot: Snapshot | None) -> None:
         """After a commit, spare readers the work of catching up. The version stands even if this fails."""
@@ -157,47 +175,3 @@ class Repository:
         self.check_encoder(head)
         if head.encoder is None:
             tx.run("store/set_head", changes={"encoder": self.encoder.name})
-
-
-def _apply(run: Run, edits: Sequence[Edit], at: int) -> Applied:
-    library = {skill.id: skill for skill in revisions.skills(run, named_skills(edits), at)}
-    return apply(library, edits, read_locks(run) if library else ())
-
-
-def _change(run: Run, edits: Sequence[Edit], at: int) -> Change:
-    """What the edits change. One that changes nothing is not recorded."""
-    applied = _apply(run, edits, at)
-    change, touched = Change(skills=applied.skills, merged=applied.merged), iter(applied.touched)
-    old_rules = read_rules(run, at) if any(isinstance(edit, SetRule | DropRule) for edit in edits) else {}
-    new_rules = {rule.id: rule for rule in apply_rules(old_rules.values(), edits)}
-    change.rules = {
-        id: new_rules.get(id) for id in old_rules | new_rules if old_rules.get(id) != new_rules.get(id)
-    }
-    asked = {
-        edit.domain: None if edit.model is None else Planner(edit.model, edit.threshold)
-        for edit in edits
-        if isinstance(edit, SetPlanner)
-    }
-    planners = read_planners(run, at) if asked else {}
-    change.planners = {
-        domain: planner for domain, planner in asked.items() if planners.get(domain) != planner
-    }
-    for edit in edits:
-        if isinstance(edit, TextEdit):
-            names = [id for id in next(touched) if id in change.skills]
-            entry = Entry(
-                edit.kind, "skill", edit.unit, names, into=edit.into if isinstance(edit, Merge) else None
-            )
-        elif isinstance(edit, SetPlanner):
-            names = [edit.domain] if edit.domain in change.planners else []
-            entry = Entry(op_of(planners.get(edit.domain), asked[edit.domain]), "planner", edit.domain, names)
-        else:
-            id, replaces = (edit.rule.id, edit.replaces) if isinstance(edit, SetRule) else (edit.id, ())
-            rule = new_rules.get(id) or old_rules.get(id)
-            op = "merge" if replaces else op_of(old_rules.get(id), new_rules.get(id))
-            entry = Entry(
-                op, "rule", rule.unit if rule else "", [id] if {id, *replaces} & change.rules.keys() else []
-            )
-        if entry.names:
-            change.entries.append(entry._replace(reason=edit.reason, motivated_by=edit.motivated_by))
-    return change

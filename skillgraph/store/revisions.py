@@ -1,14 +1,13 @@
 """A skill's files at any version. Revisions never change, so reading them needs no lock."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from skillgraph.errors import NotFoundError, StoreError
 from skillgraph.graph.skill import File, Skill
 from skillgraph.store.connection import Head, Run
+from skillgraph.store.streams import chunks
 
-T = TypeVar("T")
-_SKILLS_AT_ONCE = 100
 _BYTES_AT_ONCE = 8 * 2**20
 
 
@@ -46,10 +45,6 @@ class Revision(NamedTuple):
 
 def revision_key(skill: str, version: int) -> str:
     return f"revision:{version}:{skill}"
-
-
-def chunks(items: Sequence[T], size: int = _SKILLS_AT_ONCE) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def resolve(run: Run, head: Head, at: int | str | None) -> int:

@@ -5,9 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from skillgraph.graph.parse import parse
-from skillgraph.graph.registry import Registry
-from skillgraph.graph.units import Link
 from skillgraph.index.cache import SnapshotCache
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.models.encoders import Encoder, Vectors
@@ -15,10 +12,12 @@ from skillgraph.progress import track
 from skillgraph.settings import Settings
 from skillgraph.store import revisions
 from skillgraph.store.connection import Head, Run, Store
-from skillgraph.store.evidence import read_deltas
-from skillgraph.store.locks import required_units
-from skillgraph.store.origins import origins_since, read_origins
-from skillgraph.store.registries import read_planners, read_rules
+from skillgraph.store.streams import chunks
+
+
+def as_version(snapshot: Snapshot, number: int, token: str) -> Snapshot:
+    """Mark a writer's snapshot as that of the version which it has just committed."""
+    return snapshot.marked(version=number, notes={**snapshot.notes, "token": token})
 
 
 class Snapshots:
@@ -63,32 +62,42 @@ class Snapshots:
         snapshot = self._cache.latest() if ahead is None else None
         if snapshot is None or snapshot.key != key:
             with self._cache.lock():
-                snapshot = (
-                    self._cache.latest() if ahead is None else None
-                )  # another process may have been first
+                snapshot = self._cache.latest() if ahead is None else None  # another may have been first
                 if snapshot is None or snapshot.key != key:
                     base = self.last() if ahead is None else ahead
                     base = self._cache_of(None).latest() if base is None else base
-                    snapshot = self.advance(run, base, head, number)
-                    snapshot = self._cache.save(self._registered(run, snapshot, head, number).marked(key=key))
+                    snapshot = self._cache.save(self._refreshed(run, base, head, number).marked(key=key))
         self._snapshot = snapshot
         return snapshot
 
-    def advance(self, run: Run, old: Snapshot | None, head: Head, number: int) -> Snapshot:
-        """The skills of version `number`, made from any snapshot. Its registry is left as it was."""
+    def _refreshed(self, run: Run, old: Snapshot | None, head: Head, number: int) -> Snapshot:
+        from skillgraph.store.registered import registered  # which imports the parser
+
+        return registered(run, self.advance(run, old, head, number), head, self._encoder.name)
+
+    def advance(
+        self,
+        run: Run,
+        old: Snapshot | None,
+        head: Head,
+        number: int,
+        undo: Mapping[str, str | None] | None = None,
+    ) -> Snapshot:
+        """The skills of version `number`, made from any snapshot. Its registry is left as it was.
+
+        If `old` holds edits that were never committed, `undo` gives their skills' digests before them.
+        """
         old = Snapshot.build([], self._encoder) if old is None else old
         token = self._token(run, head, number)
         same_graph = old.notes.get("graph") == head.graph
-        if same_graph and old.notes["token"] == token:
+        if same_graph and old.notes["token"] == token and not undo:
             return old
         since = old.version or 0
-        if same_graph and since < number and old.notes["token"] == self._token(run, head, since):
-            wanted, notes = revisions.changed(run, since, number), dict(old.notes)
+        if same_graph and since <= number and old.notes["token"] == self._token(run, head, since):
+            wanted, notes = {**(undo or {}), **revisions.changed(run, since, number)}, dict(old.notes)
         else:
-            wanted, notes = (
-                dict.fromkeys(old.rows) | revisions.digests(run, number),
-                {"stamp": -1, "folders": 0},
-            )
+            wanted = dict.fromkeys(old.rows) | revisions.digests(run, number)
+            notes = {"stamp": -1, "folders": 0}
         new = self.with_skills(run, old, wanted, head, number)
         return new.marked(version=number, notes=notes | {"graph": head.graph, "token": token})
 
@@ -96,11 +105,11 @@ class Snapshots:
         self, run: Run, snapshot: Snapshot, wanted: Mapping[str, str | None], head: Head, number: int
     ) -> Snapshot:
         """`snapshot`, with these skills as they are in version `number`, where they have these digests."""
+        from skillgraph.graph.parse import parse  # a snapshot that is up to date needs no parser
+
         stale = {id: digest for id, digest in wanted.items() if digest and snapshot.digests.get(id) != digest}
         known: dict[str, Vectors] = {}
-        for some in (
-            revisions.chunks(list(stale.items()), 1_000) if head.encoder == self._encoder.name else ()
-        ):
+        for some in chunks(list(stale.items()), 1_000) if head.encoder == self._encoder.name else ():
             rows = run("store/policy_vectors", skills=some)
             known |= {row["id"]: np.array(row["embedding"], np.float32) for row in rows}
         trees = map(parse, track(revisions.skills(run, stale, number), "Reading the graph", len(stale)))
@@ -113,41 +122,3 @@ class Snapshots:
         if number == head.number:
             return head.token
         return next((str(row["token"]) for row in run("store/version_token", number=number)), "")
-
-    def _registered(self, run: Run, snapshot: Snapshot, head: Head, number: int) -> Snapshot:
-        past = number < head.number
-        planners = read_planners(run, number, snapshot.registry.planners.values())
-        co_used = (
-            Link(row["source"], row["target"], "CO_USED", row["weight"]) for row in run("store/co_used")
-        )
-        registry = Registry(
-            deltas=read_deltas(run, snapshot, past),
-            # A planner reads the vectors of the encoder that it was trained on.
-            planners={
-                name: each.model for name, each in planners.items() if head.encoder == self._encoder.name
-            },
-            rules=tuple(read_rules(run, number).values()),
-            required=required_units(run, past),
-            co_used=tuple(
-                link for link in co_used if snapshot.owner(link.source) and snapshot.owner(link.target)
-            ),
-            folders=self._folders(run, snapshot, number),
-        )
-        return snapshot.marked(
-            registry=registry, notes={**snapshot.notes, "stamp": head.stamp, "folders": number}
-        )
-
-    @staticmethod
-    def _folders(run: Run, snapshot: Snapshot, number: int) -> dict[str, str]:
-        """The folders of the skills that the graph has not changed since they were imported or synced."""
-        stamp = snapshot.notes["stamp"]
-        folders = dict(snapshot.registry.folders) if stamp >= 0 else {}
-        origins = origins_since(run, stamp)
-        if stamp >= 0 and snapshot.notes["folders"] != number:
-            origins |= read_origins(run, revisions.changed(run, snapshot.notes["folders"], number))
-        for id, origin in origins.items():
-            if id in snapshot and origin.base.digest == snapshot.digests[id]:
-                folders[id] = origin.folder
-            else:
-                folders.pop(id, None)
-        return folders

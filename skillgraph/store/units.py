@@ -11,7 +11,7 @@ from skillgraph.graph.skill import digest
 from skillgraph.graph.units import Link, Tree
 from skillgraph.models.encoders import Vectors
 from skillgraph.store.connection import Run
-from skillgraph.store.revisions import chunks
+from skillgraph.store.streams import chunks
 
 _UNITS_AT_ONCE = 1_000  # bounds the size of a message, in which a vector takes far more room than stored
 _EDGES_AT_ONCE = 10_000

@@ -69,3 +69,20 @@ def test_show_reads_a_folder_without_neo4j(folder):
 
     assert result.stdout == "## Usage\n\nRun pdf.\n\n"
     assert "neo4j" not in result.stderr
+
+
+def test_a_path_in_a_table_is_its_nodes_captions(cli, library):
+    lines = cli("cypher", "subtree", "--param", "id=pdf").splitlines()
+
+    assert lines[0].split() == ["id", "depth", "path"]
+    assert [line.split(None, 2)[2] for line in lines if line.startswith("pdf#usage ")] == ["pdf › Usage"]
+    assert "{" not in "".join(lines)
+
+
+def test_a_context_from_the_graph_imports_nothing_that_only_writers_need(library):
+    command = [sys.executable, "-X", "importtime", "-m", "skillgraph", "context", "How do I use rdkit?"]
+
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    assert "rdkit" in result.stdout
+    assert not [name for name in ("markdown_it", "store.commits", "graph.edits") if name in result.stderr]

@@ -1,10 +1,12 @@
 import gzip
+import json
+from pathlib import Path
 
 import pytest
 
 from skillgraph.errors import ConflictError, InputError, StoreError
-from skillgraph.graph.edits import Add, Merge, SetPlanner, Update
-from skillgraph.store import backup
+from skillgraph.graph.edits import Add, Delete, Merge, SetPlanner, Update
+from skillgraph.store import restore
 from tests.support.library import exported, read_files, reword, skill_text, write_file
 
 pytestmark = pytest.mark.keep_schema
@@ -137,12 +139,12 @@ def test_a_bad_or_interrupted_restore_leaves_nothing_readable(
             graph.database.restore(bad)
     assert graph.history.log() == []
 
-    def cut_short(path, batches=backup._batches):
+    def cut_short(path, batches=restore._batches):
         yield next(batches(path))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(backup, "_batches", cut_short)
+        patch.setattr(restore, "_batches", cut_short)
         graph.database.restore(file)
     with pytest.raises(StoreError, match="restore"):
         library.import_folder(folder)
@@ -151,3 +153,55 @@ def test_a_bad_or_interrupted_restore_leaves_nothing_readable(
 
     assert exported(graph) == read_files(folder)
     assert graph.database.check().ok
+
+
+def restored(graph, server, file):
+    server.wipe(schema=False)
+    graph.database.init()
+    return graph.database.restore(file)
+
+
+def test_a_backup_has_the_vectors_of_what_was_written_while_it_ran(
+    graph, library, neo4j_env, tmp_path, monkeypatch
+):
+    locked = graph.workspace.store.locked
+
+    def write_first(work):
+        with graph.connect() as other:
+            other.library.edit(
+                Update(unit="pdf", text="---\ndescription: Bake bread.\n---\nKnead.\n", own=True),
+                Delete(unit="git"),
+                Add(unit="sql", text=skill_text("sql"), place="new"),
+            )
+        neo4j_env.run("MATCH (u:Unit {id: 'science/rdkit#usage'}) REMOVE u.embedding")
+        neo4j_env.run("CREATE (:Skillgraph:Task {key: 't', embedding: [0.5, 0.25]})")
+        return locked(work)
+
+    monkeypatch.setattr(graph.workspace.store, "locked", write_first)
+    assert graph.database.backup(tmp_path / "backup").version == 2
+    nodes = everything(neo4j_env)
+
+    restored(graph, neo4j_env, tmp_path / "backup")
+
+    assert everything(neo4j_env) == nodes
+
+
+def test_a_backup_of_the_first_release_restores_whole(graph, neo4j_env, tmp_path):
+    released = Path(__file__).with_name("backup-0.1.0.jsonl.gz")
+
+    assert restored(graph, neo4j_env, released).version == 2
+
+    assert graph.database.check().ok
+    assert exported(graph, "first") == {"pdf/SKILL.md": (skill_text("pdf").encode(), False)}
+    assert "Evolved." in graph.library.show("pdf").text
+    assert [lock.unit for lock in graph.library.locks()] == ["pdf#limits"]
+    graph.database.backup(tmp_path / "again")
+    assert held(tmp_path / "again") == held(released)
+
+
+def held(file):
+    """A backup's nodes and edges, however they are ordered and numbered."""
+    lines = [json.loads(line) for line in gzip.decompress(file.read_bytes()).splitlines()[1:-1]]
+    nodes = [json.dumps([sorted(line[1]), line[2]], sort_keys=True) for line in lines if line[0] == "node"]
+    edges = [(line[1], nodes[line[2]], nodes[line[3]], str(line[4])) for line in lines if line[0] == "edge"]
+    return sorted(nodes), sorted(edges)

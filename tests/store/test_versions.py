@@ -6,10 +6,11 @@ from skillgraph.errors import InputError, LockedError, NotFoundError, SettingsEr
 from skillgraph.graph.changes import subtree_digests
 from skillgraph.graph.edits import Add, Delete, Merge, SetPlanner, SetRule, Update
 from skillgraph.graph.registry import Delta, VerifierRule
+from skillgraph.index.snapshot import Snapshot
 from skillgraph.store.commits import StaleError
 from skillgraph.store.driver import Driver
 from skillgraph.store.evidence import write_deltas
-from tests.support.library import exported, read_files
+from tests.support.library import exported, read_files, skill_text
 
 pytestmark = pytest.mark.keep_schema
 
@@ -150,6 +151,62 @@ def test_a_commit_can_expect_a_head_or_a_skills_state(graph, library):
     with pytest.raises(StaleError):
         commit([EVOLVE], "m", expect=digests)
     assert commit([EVOLVE], "m", expect={"pdf": digests["pdf"], "git": None}).number == 3
+
+
+def test_an_edit_updates_the_index_before_it_takes_the_lock(graph, library, monkeypatch):
+    store, updated, events = graph.workspace.store, Snapshot.updated, []
+    locked = store.locked
+    monkeypatch.setattr(Snapshot, "updated", lambda *given: events.append("index") or updated(*given))
+    monkeypatch.setattr(store, "locked", lambda work: events.append("lock") or locked(work))
+
+    library.edit(EVOLVE)
+
+    assert events == ["index", "lock"]
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        lambda library: library.edit(Add(unit="pdf#setup", text="Theirs.")),
+        lambda library: library.edit(Delete(unit="science/rdkit")),
+        lambda library: library.lock("science/rdkit"),
+    ],
+)
+def test_an_edit_that_is_overtaken_applies_to_the_newer_head(graph, library, monkeypatch, tmp_path, theirs):
+    locked, between = graph.workspace.store.locked, {}
+
+    def overtaken(work):
+        with graph.connect() as other:
+            theirs(other.library)
+            between.update(exported(other))
+        return locked(work)
+
+    monkeypatch.setattr(graph.workspace.store, "locked", overtaken)
+    new = Add(unit="sql", text=skill_text("sql"), place="new")
+    library.edit(Add(unit="pdf#usage", text="Ours."), Delete(unit="git"), new)
+    monkeypatch.setattr(graph.workspace.store, "locked", locked)
+
+    files = exported(graph)
+    assert files.keys() == between.keys() - {"git/SKILL.md"} | {"sql/SKILL.md"}
+    assert files["pdf/SKILL.md"][0].replace(b"Ours.\n\n", b"") == between["pdf/SKILL.md"][0]
+    assert library.show("pdf").text.count("Ours.") == 1
+    assert graph.database.check().ok
+    with graph.connect(home=tmp_path / "no-snapshot") as fresh:
+        assert fresh.workspace.snapshot().digests == graph.workspace.snapshot().digests
+
+
+def test_a_lock_that_overtakes_an_edit_stops_it(graph, library, monkeypatch):
+    locked = graph.workspace.store.locked
+
+    def overtaken(work):
+        with graph.connect() as other:
+            other.library.lock("pdf")
+        return locked(work)
+
+    monkeypatch.setattr(graph.workspace.store, "locked", overtaken)
+
+    with pytest.raises(LockedError):
+        library.edit(EVOLVE)
 
 
 def test_a_commit_whose_answer_was_lost_is_not_applied_twice(graph, library, monkeypatch):
