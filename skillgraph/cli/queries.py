@@ -61,7 +61,7 @@ def _parameter(given: str, saved: bool) -> tuple[str, Any]:
 
 
 def _table(rows: list[dict[str, Any]]) -> str:
-    """One line a row. Text is whole, a path is its nodes' captions, and a long list or node is cut."""
+    """One line a row. Text is whole, a path is its last nodes' captions, and a long list or node is cut."""
     lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)] if rows else []
     widths = [min(_CELL_CHARS, max(map(len, column))) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
@@ -71,7 +71,8 @@ def _cell(value: Any) -> str:
     if isinstance(value, str) and value.isprintable():
         return value
     if _is_path(value):
-        return " › ".join(map(_caption, value[::2]))
+        captions = [_caption(node) for node in value[::2]]
+        return " › ".join(captions if len(captions) <= 3 else ["…", *captions[-2:]])
     if isinstance(value, list) and value and all(map(_is_path, value)):
         return _cut("; ".join(map(_cell, value)), _CELL_CHARS)
     text = (
