@@ -1,6 +1,7 @@
 // forget.cypher: erase the text of the tasks in $keys, and of all that was recorded about them. Rewards stay.
 UNWIND $keys AS key
 MATCH (task:Skillgraph {key: key})
+USING INDEX SEEK task:Skillgraph(key)
 REMOVE task.text
 SET task.forgotten = true
 WITH task

@@ -1,6 +1,7 @@
 // led_to.cypher: the revisions and rules that the tasks in $keys motivated, or lent words to.
 UNWIND $keys AS key
 MATCH (task:Skillgraph {key: key})
+USING INDEX SEEK task:Skillgraph(key)
 CALL (task) {
   MATCH (task)<-[:ABOUT]-(:Skillgraph:GapReport)<-[:MOTIVATED_BY]-(edit:Skillgraph:Edit)
   RETURN edit

@@ -9,15 +9,18 @@ WITH proposal, row
 CALL (proposal, row) {
   UNWIND row.gaps AS key
   MATCH (gap:Skillgraph {key: key})
+  USING INDEX SEEK gap:Skillgraph(key)
   MERGE (proposal)-[:ADDRESSES]->(gap)
 }
 CALL (proposal, row) {
   UNWIND row.sources AS source
   MATCH (task:Skillgraph {key: source.key})
+  USING INDEX SEEK task:Skillgraph(key)
   MERGE (proposal)-[drew:DREW_ON]->(task)
   SET drew.skill = source.skill
 }
 CALL (proposal, row) {
   MATCH (version:Skillgraph:Version {number: row.properties.committed_as})
+  USING INDEX SEEK version:Skillgraph(number)
   MERGE (proposal)-[:BECAME]->(version)
 }

@@ -1,6 +1,6 @@
 // ancestry.cypher: a skill's revisions up to $at and all that they derive from, newest first.
 MATCH (last:Skillgraph:Revision {skill: $skill})
-USING INDEX last:Skillgraph(skill)
+USING INDEX SEEK last:Skillgraph(skill)
 WHERE last.version <= $at
 WITH last ORDER BY last.version DESC LIMIT 1
 MATCH (last)-[:DERIVED_FROM*0..]->(revision:Skillgraph:Revision)

@@ -1,5 +1,5 @@
 // blob_keys.cypher: the key of every stored file.
 MATCH (blob:Skillgraph)
-USING INDEX blob:Skillgraph(key)
+USING INDEX SEEK blob:Skillgraph(key)
 WHERE blob.key STARTS WITH 'blob:'
 RETURN blob.key AS key

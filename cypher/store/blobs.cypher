@@ -1,5 +1,5 @@
 // blobs.cypher: the contents of files, by digest.
 UNWIND $digests AS digest
 MATCH (blob:Skillgraph {key: 'blob:' + digest})
-USING INDEX blob:Skillgraph(key)
+USING INDEX SEEK blob:Skillgraph(key)
 RETURN digest, blob.data AS data

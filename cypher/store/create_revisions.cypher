@@ -5,5 +5,5 @@ SET revision = row.properties
 WITH revision, row
 UNWIND row.parents AS key
 MATCH (parent:Skillgraph {key: key})
-USING INDEX parent:Skillgraph(key)
+USING INDEX SEEK parent:Skillgraph(key)
 CREATE (revision)-[:DERIVED_FROM]->(parent)

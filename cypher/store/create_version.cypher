@@ -5,7 +5,7 @@ CREATE (version:Skillgraph:Version {
 WITH version
 CALL (version) {
   MATCH (parent:Skillgraph:Version {number: $number - 1})
-  USING INDEX parent:Skillgraph(number)
+  USING INDEX SEEK parent:Skillgraph(number)
   CREATE (version)-[:PARENT]->(parent)
 }
 UNWIND $edits AS row
@@ -15,11 +15,11 @@ WITH edit, row
 CALL (edit, row) {
   UNWIND row.produced AS key
   MATCH (product:Skillgraph {key: key})
-  USING INDEX product:Skillgraph(key)
+  USING INDEX SEEK product:Skillgraph(key)
   CREATE (edit)-[:PRODUCED]->(product)
 }
 UNWIND row.motivated_by AS key
 MATCH (gap:Skillgraph:GapReport {key: key})
-USING INDEX gap:Skillgraph(key)
+USING INDEX SEEK gap:Skillgraph(key)
 CREATE (edit)-[:MOTIVATED_BY]->(gap)
 RETURN count(*) AS motives

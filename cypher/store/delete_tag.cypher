@@ -1,4 +1,4 @@
 // delete_tag.cypher: remove a tag.
 MATCH (tag:Skillgraph {key: 'tag:' + $name})
-USING INDEX tag:Skillgraph(key)
+USING INDEX SEEK tag:Skillgraph(key)
 DETACH DELETE tag

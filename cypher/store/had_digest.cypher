@@ -1,5 +1,5 @@
 // had_digest.cypher: the revisions in which a skill had exactly these files.
 MATCH (revision:Skillgraph:Revision {skill: $skill})
-USING INDEX revision:Skillgraph(skill)
+USING INDEX SEEK revision:Skillgraph(skill)
 WHERE revision.digest = $digest
 RETURN revision.version AS version

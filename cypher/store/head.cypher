@@ -1,4 +1,4 @@
 // head.cypher: the state of the graph.
 MATCH (head:Skillgraph:Head {key: 'head'})
-USING INDEX head:Skillgraph(key)
+USING INDEX SEEK head:Skillgraph(key)
 RETURN properties(head) AS head

@@ -1,7 +1,7 @@
 // history_faults.cypher: whatever keeps history from being one whole line, up to version $latest.
 UNWIND range(1, $latest) AS number
 OPTIONAL MATCH (version:Skillgraph:Version {number: number})
-USING INDEX version:Skillgraph(number)
+USING INDEX SEEK version:Skillgraph(number)
 WITH number, collect(version) AS found
 WITH number, found, head(found) AS version
 WHERE size(found) <> 1
@@ -29,6 +29,6 @@ CALL () {
 }
 UNWIND holder.blobs AS digest
 OPTIONAL MATCH (blob:Skillgraph {key: 'blob:' + digest})
-USING INDEX blob:Skillgraph(key)
+USING INDEX SEEK blob:Skillgraph(key)
 WITH holder WHERE blob IS NULL
 RETURN DISTINCT null AS skill, 'The ' + holder.key + ' has lost a file' AS fault

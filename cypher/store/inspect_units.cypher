@@ -1,7 +1,7 @@
 // inspect_units.cypher: all that a check compares with the parse of some skills.
 UNWIND $skills AS owner
 MATCH (unit:Skillgraph:Unit {skill: owner})
-USING INDEX unit:Skillgraph(skill)
+USING INDEX SEEK unit:Skillgraph(skill)
 RETURN owner, unit.id AS id, unit.title AS title, unit.text AS text, unit.digest AS digest,
        unit.subtree_digest AS subtree_digest, unit.kind AS kind, unit.file AS file, unit.position AS position,
        unit.last AS last, unit.name AS name, unit.description AS description, labels(unit) AS labels,

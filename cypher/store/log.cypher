@@ -1,13 +1,13 @@
 // log.cypher: the versions up to $at, newest first; with a $skill, those that wrote it.
 CALL () {
   MATCH (version:Skillgraph:Version)
-  USING INDEX version:Skillgraph(number)
+  USING INDEX SEEK version:Skillgraph(number)
   WHERE $skill IS NULL AND version.number <= $at
   WITH version ORDER BY version.number DESC LIMIT $limit
   RETURN version, [(version)-[:INCLUDES]->(edit:Skillgraph:Edit) | edit] AS edits
   UNION ALL
   MATCH (revision:Skillgraph:Revision {skill: $skill})
-  USING INDEX revision:Skillgraph(skill)
+  USING INDEX SEEK revision:Skillgraph(skill)
   WHERE revision.version <= $at
   WITH revision ORDER BY revision.version DESC LIMIT $limit
   MATCH (version:Skillgraph:Version)-[:INCLUDES]->(edit:Skillgraph:Edit)-[:PRODUCED]->(revision)

@@ -1,6 +1,6 @@
 // missing_blobs.cypher: those digests whose contents are not stored.
 UNWIND $digests AS digest
 OPTIONAL MATCH (blob:Skillgraph {key: 'blob:' + digest})
-USING INDEX blob:Skillgraph(key)
+USING INDEX SEEK blob:Skillgraph(key)
 WITH digest WHERE blob IS NULL
 RETURN digest

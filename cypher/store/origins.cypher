@@ -1,5 +1,5 @@
 // origins.cypher: where some skills were imported from, and their files then.
 UNWIND $skills AS id
 MATCH (origin:Skillgraph {key: 'origin:' + id})
-USING INDEX origin:Skillgraph(key)
+USING INDEX SEEK origin:Skillgraph(key)
 RETURN properties(origin) AS origin

@@ -2,7 +2,7 @@
 UNWIND $policies AS row
 MATCH (policy) WHERE elementId(policy) = row[0]
 MATCH (revision:Skillgraph {key: row[1]})
-USING INDEX revision:Skillgraph(key)
+USING INDEX SEEK revision:Skillgraph(key)
 CREATE (policy)-[:AT]->(revision)
 WITH policy, row
 CALL db.create.setNodeVectorProperty(policy, 'policy_embedding', row[2])

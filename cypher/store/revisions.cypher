@@ -2,7 +2,7 @@
 UNWIND $skills AS id
 CALL (id) {
   MATCH (revision:Skillgraph:Revision {skill: id})
-  USING INDEX revision:Skillgraph(skill)
+  USING INDEX SEEK revision:Skillgraph(skill)
   WHERE revision.version <= $at
   RETURN revision ORDER BY revision.version DESC LIMIT 1
 }

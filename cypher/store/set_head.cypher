@@ -1,4 +1,4 @@
 // set_head.cypher: change the state of the graph. Hold the lock.
 MATCH (head:Skillgraph:Head {key: 'head'})
-USING INDEX head:Skillgraph(key)
+USING INDEX SEEK head:Skillgraph(key)
 SET head += $changes

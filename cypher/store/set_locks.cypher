@@ -2,7 +2,7 @@
 CALL () {
   UNWIND $removed AS unit
   MATCH (lock:Skillgraph {key: 'lock:' + unit})
-  USING INDEX lock:Skillgraph(key)
+  USING INDEX SEEK lock:Skillgraph(key)
   DETACH DELETE lock
 }
 UNWIND $locks AS row

@@ -1,7 +1,7 @@
 // supersede.cypher: end the rules or planners with some names at a version, and begin their successors.
 UNWIND $rows AS row
 OPTIONAL MATCH (old:Skillgraph)
-USING INDEX old:Skillgraph(key)
+USING INDEX SEEK old:Skillgraph(key)
 WHERE old.key STARTS WITH row.stem AND old.until IS NULL
 SET old.until = $number
 WITH row, old WHERE row.properties IS NOT NULL

@@ -1,7 +1,7 @@
 // write_deltas.cypher: set or remove Δ on the units that still have the text that was measured.
 UNWIND $deltas AS row
 MATCH (unit:Skillgraph:Unit {id: row.unit})
-USING INDEX unit:Skillgraph(id)
+USING INDEX SEEK unit:Skillgraph(id)
 WHERE unit.subtree_digest = row.subtree_digest
 SET unit.delta = row.mean, unit.delta_n = row.n, unit.delta_se = row.se
 RETURN count(unit) AS written

@@ -39,7 +39,8 @@ def _folders(run: Run, snapshot: Snapshot, number: int) -> dict[str, str]:
     folders = dict(snapshot.registry.folders) if stamp >= 0 else {}
     origins = origins_since(run, stamp)
     if stamp >= 0 and snapshot.notes["folders"] != number:
-        origins |= read_origins(run, revisions.changed(run, snapshot.notes["folders"], number))
+        changed = revisions.changed(run, snapshot.notes["folders"], number)
+        origins |= read_origins(run, changed.keys() - origins.keys())
     for id, origin in origins.items():
         if id in snapshot and origin.base.digest == snapshot.digests[id]:
             folders[id] = origin.folder

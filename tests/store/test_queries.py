@@ -1,9 +1,11 @@
+import re
+
 import pytest
 
 from skillgraph.errors import InputError
 from skillgraph.graph.edits import Add, Delete, SetRule, Update
 from skillgraph.graph.registry import VerifierRule
-from skillgraph.store.catalog import saved_queries
+from skillgraph.store.catalog import saved_queries, shipped
 from skillgraph.store.readonly import check_query
 from tests.support.library import skill_text
 
@@ -25,6 +27,15 @@ def test_every_saved_query_runs_as_it_stands_in_its_file(graph, library, neo4j_e
         assert len(neo4j_env.run(query.text, **parameters)) == len(
             graph.queries.run(query.name, **parameters)
         )
+
+
+def test_an_index_hint_asks_for_a_seek():
+    """While a graph is young its statistics lag, and Neo4j may meet a bare hint with a scan for each row."""
+    files = shipped("cypher").rglob("*.cypher")
+
+    bare = [file.name for file in files if re.search(r"USING INDEX (?!SEEK)", file.read_text())]
+
+    assert bare == ["deltas.cypher"]  # which wants all of its index
 
 
 def test_tree_queries_follow_the_document(graph, library):
