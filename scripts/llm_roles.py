@@ -10,10 +10,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from skillgraph.api.folder_source import FolderSource
 from skillgraph.api.roles import load_roles
 from skillgraph.engine.roles import Request, Verdict, Visit
 from skillgraph.errors import ModelError
+from skillgraph.formats import folders
 from skillgraph.formats.tasks import Task
 from skillgraph.models.llm import Meter, load_model
 from skillgraph.settings import Settings
@@ -41,7 +41,7 @@ def main() -> None:
         roles = load_roles(settings.model_copy(update={"llm_renderer_model": settings.llm_model}))
     teacher = load_model(settings, "teacher")
     assert roles.gate and roles.verifier and roles.rewriter and roles.renderer and teacher
-    trees = {tree.id: tree for tree in FolderSource.read([SKILLS])[0]}
+    trees = {id: folders.load(entry).tree for id, entry in folders.scan([SKILLS]).entries.items()}
     backup, migrations = trees["postgres-backup"], trees["postgres-migrations"]
     sections = backup.below[0]
     passed = []

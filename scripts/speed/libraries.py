@@ -27,9 +27,7 @@ def make_library(real: Path, size: int, out: Path) -> Path:
 
 
 def _vary(text: str, other: str, rng: random.Random) -> str:
-    """Swap a third of the longer words for another skill's, a few for new ones, and one section for one of
-    its.
-    """
+    """Swap one section and a third of the longer words for another skill's, and a few words for new ones."""
     head, *sections = text.split("\n## ")
     if sections and len(theirs := other.split("\n## ")) > 1:
         sections[rng.randrange(len(sections))] = rng.choice(theirs[1:])

@@ -139,12 +139,12 @@ class SkillGraph:
 
     def skills(self) -> Listing:
         """Every skill, by id, and what could not be read. Folders are listed without loading a model."""
-        if self.workspace.folders:
-            trees, problems = FolderSource.read(self.workspace.folders)
+        source = self.workspace.source
+        if isinstance(source, FolderSource):
+            described, problems = source.listing()
         else:
-            snapshot = self._engine().snapshot
-            trees, problems = map(snapshot.tree, sorted(snapshot.rows)), []
-        return Listing([SkillInfo(tree.id, tree.name, tree.description) for tree in trees], sorted(problems))
+            described, problems = self._engine().snapshot.descriptions(), []
+        return Listing([SkillInfo(id, *described[id]) for id in sorted(described)], problems)
 
     def status(self) -> Status:
         """What is being served, and whether it may be out of date."""
@@ -156,7 +156,10 @@ class SkillGraph:
 
     def expand(self, unit: str) -> str:
         """The source text of a skill or of one unit's subtree, such as a part that a context left out."""
-        snapshot = self._engine().snapshot if self._following else self.workspace.snapshot()
+        source, snapshot = self.workspace.source, self._engine().snapshot
+        skill = snapshot.owner(unit)
+        if isinstance(source, FolderSource) and not (skill and source.unchanged([skill])):
+            snapshot = self.workspace.snapshot()
         tree, position = snapshot.locate(unit)
         return tree.text(position)
 

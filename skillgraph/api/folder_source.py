@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,19 +34,17 @@ class FolderSource:
     def __len__(self) -> int:
         return len(self._snapshot or ())
 
-    @staticmethod
-    def read(roots: Sequence[str | Path]) -> tuple[Iterator[Tree], list[Problem]]:
-        """Every skill, straight from disk. The problems are complete once the trees have been read."""
-        found = folders.scan(roots)
-
-        def trees() -> Iterator[Tree]:
-            for id in track(sorted(found.entries), "Reading skills", len(found.entries)):
-                loaded = folders.load(found.entries[id])
-                found.problems += loaded.problems
-                if loaded.tree:
-                    yield loaded.tree
-
-        return trees(), found.problems
+    def listing(self) -> tuple[dict[str, tuple[str, str]], list[Problem]]:
+        """Each skill's name and description, and the problems. Only what the index lacks is read."""
+        old = self.last()
+        known = _survey(old)
+        survey = self._look(known)
+        reading = _Reading(old, survey, survey.differences(known))
+        fresh = {tree.id: (tree.name, tree.description) for tree in reading.trees()}
+        held = {} if old is None else old.descriptions()
+        return {id: held[id] for id in held.keys() - reading.gone} | fresh, _problems(
+            survey, reading.problems
+        )
 
     def last(self) -> Snapshot | None:
         """The cached snapshot, not checked against the folders."""
@@ -67,8 +65,7 @@ class FolderSource:
             with suppress(SkillGraphError):  # only the next process's time depends on it
                 self._save(survey)
         if snapshot is not self._snapshot or survey is not self._survey:
-            kept = (Problem(*problem) for each in snapshot.notes["problems"].values() for problem in each)
-            self.problems = sorted([*survey.problems, *kept])
+            self.problems = _problems(survey, snapshot.notes["problems"])
         self._snapshot, self._survey = snapshot, survey
         return snapshot
 
@@ -82,32 +79,39 @@ class FolderSource:
             known = _survey(old)
             if old is not None and known == survey:
                 return old
-            return self._cache.save(self._refreshed(old, survey, survey.differences(known)))
+            reading = _Reading(old, survey, survey.differences(known))
+            if old is None:
+                new = Snapshot.build(reading.trees(), self._encoder)
+            else:
+                new = old.updated(reading.trees(), reading.gone, self._encoder)
+            registry = Registry(folders={id: survey.folder(id) for id in new.rows})
+            notes = {"survey": survey, "problems": reading.problems}
+            return self._cache.save(new.marked(key=str(time.time_ns()), notes=notes, registry=registry))
 
-    def _refreshed(self, old: Snapshot | None, survey: Survey, stale: set[str]) -> Snapshot:
+
+class _Reading:
+    """Reads the `stale` skills. `gone` and `problems`, by id, are complete once the trees have been read."""
+
+    def __init__(self, old: Snapshot | None, survey: Survey, stale: set[str]) -> None:
         before = {} if old is None else old.notes["problems"]
-        problems = {id: each for id, each in before.items() if id not in stale}
-        gone = set(stale)
+        self.problems = {id: each for id, each in before.items() if id not in stale}
+        self.gone = set(stale)
+        self._survey = survey
 
-        def trees() -> Iterator[Tree]:
-            for id in track(sorted(stale & survey.skills.keys()), "Reading skills", len(stale)):
-                entry = folders.rescan(id, survey.folder(id)).entries.get(id)
-                loaded = folders.load(entry) if entry else folders.Loaded(None, None, [])
-                if loaded.problems:
-                    problems[id] = loaded.problems
-                if loaded.tree:
-                    gone.remove(id)
-                    yield loaded.tree
+    def trees(self) -> Iterator[Tree]:
+        ids = sorted(self.gone & self._survey.skills.keys())
+        for id in track(ids, "Reading skills", len(ids)):
+            entry = folders.rescan(id, self._survey.folder(id)).entries.get(id)
+            loaded = folders.load(entry) if entry else folders.Loaded(None, None, [])
+            if loaded.problems:
+                self.problems[id] = loaded.problems
+            if loaded.tree:
+                self.gone.remove(id)
+                yield loaded.tree
 
-        if old is None:
-            new = Snapshot.build(trees(), self._encoder)
-        else:
-            new = old.updated(trees(), gone, self._encoder)
-        return new.marked(
-            key=str(time.time_ns()),
-            notes={"survey": survey, "problems": problems},
-            registry=Registry(folders={id: survey.folder(id) for id in new.rows}),
-        )
+
+def _problems(survey: Survey, by_skill: Mapping[str, list[Problem]]) -> list[Problem]:
+    return sorted([*survey.problems, *(Problem(*problem) for each in by_skill.values() for problem in each)])
 
 
 def _survey(snapshot: Snapshot | None) -> Survey | None:

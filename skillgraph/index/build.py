@@ -47,7 +47,7 @@ def build_segment(
     first = len(base) if base else 0
     numbering = _Numbering()
     labels: list[tuple[str, str]] = []
-    manual, mentions = [], [np.empty(0, MENTION)]
+    manual, descriptions, mentions = [], [], [np.empty(0, MENTION)]
     stored, tokens, spans, cuts = TreeFile(), array("i"), array("i"), [(0, 0)]
     with Embedding(encoder) as embedding:
         for tree in trees:
@@ -60,6 +60,7 @@ def build_segment(
             stored.append(tree)
             mentions.append(np.array(list(links.mentions(tree, first + len(labels))), MENTION))
             labels.append((tree.id, tree.digest))
+            descriptions.append((tree.name, tree.description))
             manual.append(tree.manual)
         vocabulary, ids = _vocabulary(keys(numbering.stems)[1:], base)
         lexical: dict[str, Any] = {
@@ -76,6 +77,7 @@ def build_segment(
     reach, edges = links.link([id for id, _ in labels], vectors, named, base, dead)
     return Segment(
         labels=np.frombuffer(to_json(labels), np.uint8),
+        descriptions=np.frombuffer(to_json(descriptions), np.uint8),
         manual=np.array(manual, bool),
         trees=stored,
         vectors=vectors,

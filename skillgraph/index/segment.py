@@ -42,6 +42,7 @@ class Segment:
     """
 
     labels: NDArray[np.uint8]  # JSON: the skills' ids and digests
+    descriptions: NDArray[np.uint8]  # JSON: their names and descriptions
     manual: NDArray[np.bool_]
     vectors: NDArray[np.float32]
     basis: NDArray[np.float32]  # (dimensions, k): the directions in which the base's vectors lie most

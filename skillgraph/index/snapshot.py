@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import from_json
 
 from skillgraph.errors import NotFoundError
 from skillgraph.graph.needs import Needs
@@ -138,6 +139,11 @@ class Snapshot:
 
     def tree(self, id: str) -> Tree:
         return self.read(id)[0]
+
+    def descriptions(self) -> dict[str, tuple[str, str]]:
+        """Each skill's name and description, by id."""
+        by_row = [each for segment in self.segments for each in from_json(segment.descriptions.tobytes())]
+        return {id: tuple(by_row[row]) for id, row in self.rows.items()}
 
     def owner(self, unit_id: str) -> str | None:
         """The id of the skill that a unit id belongs to."""

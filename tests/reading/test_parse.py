@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillgraph.api.folder_source import FolderSource
 from skillgraph.errors import InputError
+from skillgraph.formats import folders
 from skillgraph.graph.parse import parse
 from skillgraph.graph.skill import File, Skill
 from skillgraph.graph.units import Layer
@@ -91,7 +91,8 @@ def test_any_text_is_parsed_whole_or_refused(text):
 
 def test_every_real_skill_joins_to_its_files(real_library):
     count = 0
-    for tree in FolderSource.read([real_library])[0]:
+    for entry in folders.scan([real_library]).entries.values():
+        tree = folders.load(entry).tree
         paths = {unit.file for unit in tree.units}
         check_sound(tree, {path: (real_library / tree.id / path).read_bytes().decode() for path in paths})
         count += 1

@@ -141,3 +141,17 @@ def test_first_runs_at_once_agree(skills, run_command):
 
     assert {(run.returncode, run.stderr, run.stdout) for run in runs} == {(0, "", runs[0].stdout)}
     assert "git bisect" in runs[0].stdout
+
+
+def test_a_listing_is_the_same_from_an_outdated_index_as_from_none(skills, tmp_path):
+    (skills / "git-recover/SKILL.md").write_bytes(b"\xff")
+    SkillGraph.from_folder(skills).context(BISECT)
+    shutil.rmtree(skills / "git-bisect")
+    write_files(skills, {f"{id}/SKILL.md": skill_text(id, "Bake.") for id in ("bread", "csv-cleaning")})
+    (skills / "ffmpeg-video/SKILL.md").write_bytes(b"\xff")
+
+    listing = SkillGraph.from_folder(skills).skills()
+
+    assert listing == SkillGraph.from_folder(skills, home=tmp_path / "empty").skills()
+    assert ("csv-cleaning", "csv-cleaning", "Bake.") in listing.skills
+    assert (len(listing.skills), len(listing.problems)) == (10, 2)
