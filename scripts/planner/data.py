@@ -1,6 +1,4 @@
-"""The examples that the general planner is fitted to: tasks with their gold skills, on libraries of all
-sizes.
-"""
+"""What the general planner is fitted to: tasks with their gold skills, on libraries of all sizes."""
 
 import json
 import random
@@ -80,9 +78,7 @@ def weights(examples):
 
 
 def small_libraries(snapshot, encoder, examples, talk):
-    """Libraries of 8 to 300 real skills, each with tasks that it covers, tasks that it does not, and small
-    talk.
-    """
+    """Libraries of 8 to 300 real skills, each with covered tasks, uncovered ones and small talk."""
     rng = random.Random(1)
     for size in [8, 12, 20, 40] * 6 + [100, 300] * 2:
         picked = [each for source in SHARES for each in _sample(rng, examples, source, 1 + size // 15)]

@@ -22,7 +22,7 @@ from skillgraph.engine.candidates import Candidates
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.general import GeneralPlanner, variant
 from skillgraph.engine.options import ABLATIONS, Options
-from skillgraph.evolve.bench import Remembering
+from skillgraph.models.encoders import Remembering
 from skillgraph.runs.retrieval import hide_gold, term_recall
 
 LEAD_RIDGE, RIDGE = 0.0007, 0.0005

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from skillgraph.engine.engine import Engine
 from skillgraph.engine.result import Context
 from skillgraph.errors import SkillGraphError
 from skillgraph.formats.folders import check_folder
-from skillgraph.formats.tasks import Task, check_task, read_tasks
+from skillgraph.formats.tasks import Tasks, check_task, list_tasks
 from skillgraph.graph.skill import Problem
 from skillgraph.settings import Settings
 
@@ -109,10 +109,10 @@ class SkillGraph:
         return context
 
     def contexts(
-        self, tasks: str | Path | Iterable[Task], budget: int | None = None, domain: str | None = None
+        self, tasks: Tasks, budget: int | None = None, domain: str | None = None
     ) -> Iterator[Context]:
         """A context for each task of a task file, in order, all from one state of the library."""
-        listed = read_tasks(tasks) if isinstance(tasks, str | Path) else tasks
+        listed = list_tasks(tasks)
         engine = self.workspace.engine()
         return (replace(self._answer(engine, task.text, budget, domain, None), id=task.id) for task in listed)
 

@@ -22,7 +22,7 @@ _OPENING = 12  # terms into the task, at which a term's weight in `opening` has 
 _BREAK = re.compile(r"(?<=[\n.!?])\s+")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Query:
     """`terms` are the ids of the task's distinct terms that the library holds, with their `counts` and `idf`.
 

@@ -1,5 +1,4 @@
-"""The steps that a language model can take over. Each has a local default, which a missing role leaves in
-place.
+"""The steps that a language model can take over. A missing role leaves the local default in place.
 
 A role that fails must not raise: it answers with the default it was handed, and notes the cause in
 `request.fallbacks`.
@@ -60,9 +59,7 @@ class Verifier(Protocol):
 
 class Rewriter(Protocol):
     def rewrite(self, request: Request, units: Sequence[tuple[Tree, int]]) -> list[str | None]:
-        """For each unit, a text that stands for its whole subtree in this task, or None to keep the
-        original.
-        """
+        """For each unit, a text that stands for its whole subtree in this task, or None to leave it."""
 
 
 class Renderer(Protocol):

@@ -84,13 +84,13 @@ class TrainedPlanner:
     reach: float
 
     def nominate(self, query: Query, snapshot: Snapshot) -> list[str]:
-        return self.record.nominate(self._recall(query))
+        return self.record.nominate(_recall(self.record, query))
 
     def plan(self, candidates: Candidates) -> Plan:
         snapshot, query = candidates.snapshot, candidates.query
         trust = self.record.trust(snapshot, candidates.ids, candidates.vectors)
         general = general_planner().plan(candidates)
-        evidence = self.record.evidence(candidates, general, self._recall(query), trust)
+        evidence = self.record.evidence(candidates, general, _recall(self.record, query), trust)
         far = bool(evidence["likeness"][0] < self.reach)
         if self.record.is_silent(evidence, far) if general.chance >= general.floor else far:
             return general
@@ -101,9 +101,6 @@ class TrainedPlanner:
                 benefits[i] = min(benefits[i], self.floor - 0.01, delta.mean / 2)
         scores, least = _score(benefits), _score(cut(benefits, self.threshold, self.floor)) - 1e-9
         return Plan(scores, float(scores.max()), float(_score(self.floor)), float(least), most=MOST)
-
-    def _recall(self, query: Query) -> Recall:
-        return self.record.experience.recall(query.vector, grams(query.text))
 
     def dump(self) -> str:
         """Plain arrays in an .npz archive, as base 64. It holds vectors and hashes of tasks, and no text."""
@@ -116,6 +113,11 @@ class TrainedPlanner:
         arrays |= {name: getattr(self, name) for name in _NUMBERS}
         np.savez_compressed(archive, **arrays, **networks)
         return FORMAT + base64.b64encode(archive.getvalue()).decode()
+
+
+@lru_cache(maxsize=8)  # a context asks twice: for nominees, and for its plan
+def _recall(record: Record, query: Query) -> Recall:
+    return record.experience.recall(query.vector, grams(query.text))
 
 
 @lru_cache(maxsize=4)  # a server makes a new engine for each version of the library

@@ -19,7 +19,7 @@ from skillgraph.evolve.sides import Seat
 from skillgraph.evolve.significance import Noise, p_value
 from skillgraph.evolve.state import State
 from skillgraph.formats.tasks import Task
-from skillgraph.models.encoders import Encoder, EncoderWrapper, Vectors
+from skillgraph.models.encoders import Encoder, Remembering, Vectors
 from skillgraph.runs.observations import task_key
 from skillgraph.runs.outcome import Outcome
 from skillgraph.runs.rollouts import Rollout, seed_for
@@ -76,19 +76,6 @@ class Score(NamedTuple):
     j: float
     reward: float
     cost: float
-
-
-class Remembering(EncoderWrapper):
-    """An encoder that embeds no text twice, since each task is read under many candidates."""
-
-    def __init__(self, encoder: Encoder) -> None:
-        super().__init__(encoder)
-        self._known: dict[tuple[str, ...], Vectors] = {}
-
-    def encode(self, texts: Sequence[str]) -> Vectors:
-        if (key := tuple(texts)) not in self._known:
-            self._known[key] = self._encoder.encode(texts)
-        return self._known[key]
 
 
 class Bench:

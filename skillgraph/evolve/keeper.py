@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from skillgraph.evolve.bench import Case, Remembering
+from skillgraph.evolve.bench import Case
 from skillgraph.evolve.diagnosis import Diagnosis, Finding
 from skillgraph.evolve.episodes import Episode
 from skillgraph.evolve.proposals import Proposal
@@ -14,6 +14,7 @@ from skillgraph.evolve.sides import Seat, Side
 from skillgraph.evolve.state import State
 from skillgraph.evolve.trials import Trial
 from skillgraph.graph.edits import Edit, SetRule
+from skillgraph.models.encoders import Remembering
 from skillgraph.runs.observations import task_node
 from skillgraph.store.connection import Tx
 from skillgraph.store.repository import Repository

@@ -55,6 +55,19 @@ class EncoderWrapper:
         return self._encoder.tokenizer
 
 
+class Remembering(EncoderWrapper):
+    """Keeps its answers in memory, for work that reads the same tasks many times."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder)
+        self._known: dict[tuple[str, ...], Vectors] = {}
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        if (key := tuple(texts)) not in self._known:
+            self._known[key] = self._encoder.encode(texts)
+        return self._known[key]
+
+
 def normalise(vectors: NDArray[Any]) -> Vectors:
     lengths = np.sqrt(np.square(vectors, dtype=np.float32).sum(axis=-1, keepdims=True))
     return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)

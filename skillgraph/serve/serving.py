@@ -52,9 +52,7 @@ def reward_of(success: bool | None, reward: float | None) -> float:
 
 
 class Workers:
-    """The threads that build contexts. More than there are cores only add memory, unless they wait for a
-    language model.
-    """
+    """The threads that build contexts. Unless they wait for a model, more than the cores only add memory."""
 
     def __init__(self, graph: SkillGraph) -> None:
         count = 32 if graph.settings.names_a_model else min(os.cpu_count() or 1, 4)

@@ -10,7 +10,7 @@ from statistics import fmean
 from skillgraph.engine.engine import Engine
 from skillgraph.engine.result import Context
 from skillgraph.evolve.allowance import Allowance
-from skillgraph.evolve.bench import Bench, Remembering
+from skillgraph.evolve.bench import Bench
 from skillgraph.evolve.episodes import Episode
 from skillgraph.evolve.local_writer import LocalWriter
 from skillgraph.evolve.loop import Loop
@@ -20,7 +20,7 @@ from skillgraph.formats.tasks import Task
 from skillgraph.graph.parse import parse
 from skillgraph.graph.skill import Skill
 from skillgraph.index.snapshot import Snapshot
-from skillgraph.models.encoders import load_encoder
+from skillgraph.models.encoders import Remembering, load_encoder
 from skillgraph.runs.environment import load_environment
 from skillgraph.runs.outcome import read_outcome
 from skillgraph.runs.runner import Runner
