@@ -4,12 +4,13 @@ Nothing is read from the working directory, where a cloned repository could name
 receives every prompt.
 """
 
+import difflib
 import tomllib
 from pathlib import Path
 from typing import Any
 
 import pydantic_settings
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from skillgraph.errors import SettingsError
@@ -72,6 +73,20 @@ class Settings(BaseSettings):
     serve_token: SecretStr | None = None
     store_tasks: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_meant(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Drop the spaces and line ends that come with a pasted value, and refuse a doubtful number."""
+        tidy = {}
+        for name, value in given.items():
+            kind = cls.model_fields[name].annotation if name in cls.model_fields else None
+            if isinstance(value, str):
+                value = value.strip("\r\n" if name == "neo4j_password" else None)
+            if kind is int and (isinstance(value, bool) or (isinstance(value, str) and "." in value)):
+                raise _invalid(name, "it must be a whole number, in digits alone", given["home"])
+            tidy[name] = value
+        return tidy
+
     @classmethod
     def settings_customise_sources(
         cls,
@@ -92,11 +107,15 @@ class Settings(BaseSettings):
             return cls(home=folder, **given)
         except ValidationError as error:
             first = error.errors()[0]
-            cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
-            raise SettingsError(
-                f"Setting {first['loc'][0]}: {cause}. "
-                f"Correct it in the flags, the environment or {folder / 'skillgraph.toml'}."
-            ) from None  # the original quotes the value, which may be a secret
+            name, cause = str(first["loc"][0]), first["msg"]
+            if first["type"] == "extra_forbidden":
+                near = difflib.get_close_matches(
+                    name.lower().removeprefix("skillgraph_"), cls.model_fields, 1
+                )
+                cause = "there is no such setting" + "".join(f"; the nearest is {each}" for each in near)
+            elif first["type"] == "string_type":
+                cause = "it must be text, in quotes"
+            raise _invalid(name, cause, folder) from None  # the original quotes the value, maybe a secret
         except pydantic_settings.SettingsError as error:
             raise SettingsError(f"Settings: {error}. Write that variable as JSON.") from None
 
@@ -114,10 +133,24 @@ class Settings(BaseSettings):
         return self.home / name
 
 
+def _invalid(name: str, cause: str, home: Path) -> SettingsError:
+    return SettingsError(
+        f"Setting {name}: {cause}. Correct it in the flags, the environment or {home / 'skillgraph.toml'}."
+    )
+
+
 def _read_file(path: Path) -> dict[str, Any]:
+    """As in the environment, an empty value is none, and a number with a point is text."""
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        found = tomllib.loads(path.read_text("utf-8-sig"))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot read {path}: {error}. Save it as UTF-8 TOML, or remove it.") from error
+    if "home" in found:
+        raise SettingsError(f"{path} cannot move the home. Remove that line, and set SKILLGRAPH_HOME.")
+    return {
+        name: str(value) if isinstance(value, float) else value
+        for name, value in found.items()
+        if value != ""
+    }
