@@ -76,5 +76,7 @@ def _write(root: Path, path: Path, file: File, replacing: bool) -> None:
             mode = mode | (mode & 0o444) >> 2 if file.executable else mode & ~0o111
         draft.chmod(mode)
         draft.replace(path)
+    except OSError as error:  # it names the draft or, if the disk is full, nothing
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)

@@ -46,5 +46,12 @@ def write_graphml(graph: "nx.MultiDiGraph[str]", path: Path) -> None:
         shown.add_edge(
             clean(source), clean(target), f"e{number}", **data
         )  # the key is the edge's id in GraphML
-    with path.open("xb") as file:
-        nx.write_graphml(shown, file)
+    path.touch(exist_ok=False)
+    try:
+        with path.open("wb") as file:
+            nx.write_graphml(shown, file)
+    except BaseException as error:
+        path.unlink()  # half a file would stand in the way of the next try
+        if isinstance(error, OSError):
+            error.filename = str(path)
+        raise
