@@ -23,6 +23,7 @@ class Home:
         self.path = path
         self.password_file = path / "password"
         self.log = path / "logs" / "neo4j.log"
+        self.debug_log = path / "logs" / "debug.log"
         self.console = path / "logs" / "console.log"
         self._record = path / "server.json"
 
@@ -54,8 +55,12 @@ class Home:
 def write_private(path: Path, text: str) -> None:
     """Replace a file in one step, with one that only its owner can read."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, path)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -15,6 +15,14 @@ def install(release: Release, target: Path) -> None:
     """Make `target`, with `lib/` and `web/` in it. It appears whole or not at all."""
     staging = target.with_name("download")
     shutil.rmtree(staging, ignore_errors=True)
+    try:
+        _assemble(release, staging)
+        staging.rename(target)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)  # it may be what filled the disk
+
+
+def _assemble(release: Release, staging: Path) -> None:
     (staging / "lib").mkdir(parents=True)
     (staging / "web").mkdir()
     pins = [line.split() for line in release.jars.read_text("utf-8").splitlines()]
@@ -30,7 +38,6 @@ def install(release: Release, target: Path) -> None:
         with zipfile.ZipFile(browser) as archive:
             archive.extractall(staging / "web", [n for n in archive.namelist() if n.startswith("browser/")])
         browser.unlink()
-    staging.rename(target)
 
 
 def _fetch(coordinate: str, digest: str, folder: Path) -> None:

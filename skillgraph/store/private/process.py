@@ -42,8 +42,9 @@ def create_password(home: Home, java: str, program: Path) -> None:
 def launch(home: Home, java: str, program: Path, main_class: str) -> int:
     """Start a server that outlives this process and its terminal, and return its pid."""
     home.log.parent.mkdir(exist_ok=True)
-    if home.log.exists():
-        home.log.replace(home.log.with_name("neo4j.previous.log"))
+    for log in home.log, home.debug_log:
+        if log.exists():
+            log.replace(log.with_suffix(".previous.log"))
     with home.console.open("wb") as console:
         child = subprocess.Popen(
             [*_java_command(java, program), main_class, _mark(home), f"--config-dir={home.path / 'conf'}"],
@@ -91,11 +92,11 @@ def find(home: Home) -> int | None:
     return None
 
 
-def end(pid: int) -> None:
-    """Stop a server, by force if it does not go. Its log makes that safe."""
+def end(pid: int, force: bool = False) -> None:
+    """Stop a server, by force if told to or if it does not go. Its log makes that safe."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)
-        for signal in process.terminate, process.kill:
+        for signal in [process.kill] if force else [process.terminate, process.kill]:
             signal()
             if _gone(pid):
                 return

@@ -22,5 +22,10 @@ LTS = Release(
     jars=Path(__file__).with_name("jars.txt"),
     main_class="org.neo4j.server.CommunityEntryPoint",
     java=(17, 21),
-    settings={"internal.dbms.bolt.netty_server_shutdown_quiet_period": "0"},  # or a stop idles for 10 s
+    settings={
+        "internal.dbms.bolt.netty_server_shutdown_quiet_period": "0",  # or a stop idles for 10 s
+        # A commit that fills the disk can leave stray bytes at the log's end, and the graph would never
+        # open again. With this, Neo4j recovers all that stands before them and keeps the rest in a zip file.
+        "internal.dbms.tx_log.fail_on_corrupted_log_files": "false",
+    },
 )

@@ -1,10 +1,13 @@
 """Find, start and stop the private server."""
 
+import errno
+import os
 import re
+import shutil
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +24,11 @@ from skillgraph.store.private.release import LTS, Release
 
 START_SECONDS = 600
 START_ATTEMPTS = 3
+START_BYTES = 16 * 2**20  # free on the disk; with none, Neo4j would fail with no way to log why
+
+# Neo4j goes on listening after either of these, and refuses every query.
+_HALTED = re.compile(r"Transaction\.TransactionLogError|critical error, and needs to be restarted")
+_NOT_OPENED = "Failed to start DatabaseId"
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class PrivateServer:
         """Where the server answers, or None if it does not."""
         record = self.home.record()
         if record and record.pid and process.is_server(self.home, record.pid) and _accepts(record.ports):
-            return self._address(record.ports, record.pid)
+            return None if self._halted() else self._address(record.ports, record.pid)
         return None
 
     def ensure(self) -> Address:
@@ -68,10 +76,17 @@ class PrivateServer:
         with self._lock():
             pid = process.find(self.home)
             if record := self.home.record():
-                self.home.save(Record(record.ports))
+                with suppress(OSError):  # a full disk must not keep it running
+                    self.home.save(Record(record.ports))
             if pid:
-                process.end(pid)
+                process.end(pid, force=self._halted())
             return pid is not None
+
+    def _halted(self) -> bool:
+        """Whether a write failed, as on a full disk. Such a server is ended by force: in an orderly stop
+        it would add the remains of that write to its transaction log.
+        """
+        return bool(_HALTED.search(_read(self.home.log)))
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
@@ -83,7 +98,7 @@ class PrivateServer:
         except OSError as error:
             raise ServerError(
                 f"Cannot run the private Neo4j server in {self.home.path}: {error.strerror or error}. "
-                "Set SKILLGRAPH_HOME to a folder of your own with 1 GB free."
+                "Free 1 GB there, or set SKILLGRAPH_HOME to another folder of your own."
             ) from error
 
     def _adopt(self) -> Address | None:
@@ -91,15 +106,18 @@ class PrivateServer:
         pid = process.find(self.home)
         if pid is None:
             return None
-        if record := self.home.record():
+        record, halted = self.home.record(), self._halted()
+        if record and not halted:
             return self._wait(record.ports, pid)
-        process.end(pid)
+        process.end(pid, force=halted)
         return None
 
     def _start(self) -> Address:
         java = find_java(self._release.java)
         if not self._program.exists():
             install(self._release, self._program)
+        if shutil.disk_usage(self.home.path).free < START_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write_assets(self.assets)
         for _ in range(START_ATTEMPTS):
             record = self.home.record()
@@ -116,7 +134,8 @@ class PrivateServer:
                 return address
             if "already in use" not in _read(self.home.log):  # else a port was taken while it started
                 break
-        raise ServerError(f"The private Neo4j server did not start: {self._cause()}")
+        cause = self._cause(self.home.log, self.home.console)
+        raise ServerError(f"The private Neo4j server did not start: {cause}")
 
     def _wait(self, ports: Ports, pid: int) -> Address | None:
         """The address once the server answers, or None if it exits first."""
@@ -125,6 +144,13 @@ class PrivateServer:
             while process.is_alive(pid):
                 # The log shows that it is our server that holds the port.
                 if " Started." in _read(self.home.log) and _accepts(ports):
+                    if _NOT_OPENED in _read(self.home.debug_log):
+                        process.end(pid)
+                        cause = self._cause(self.home.debug_log)
+                        raise ServerError(
+                            f"The private Neo4j server cannot open its data: {cause} "
+                            f"If that cannot be mended, move {self.home.path} aside and restore a backup."
+                        )
                     self.home.save(Record(ports, pid))
                     return self._address(ports, pid)
                 if time.monotonic() > deadline:
@@ -135,8 +161,8 @@ class PrivateServer:
                 time.sleep(0.05)
         return None
 
-    def _cause(self) -> str:
-        for path in self.home.log, self.home.console:
+    def _cause(self, *logs: Path) -> str:
+        for path in logs:
             text = _read(path)
             if causes := re.findall(r"^Caused by: (.+)", text, re.M) or re.findall(r"(?i)error.+", text):
                 return f"{causes[-1].strip().rstrip('.')[:300]}. See {path}."
@@ -154,4 +180,7 @@ def _accepts(ports: Ports) -> bool:
 
 
 def _read(log: Path) -> str:
-    return log.read_text("utf-8", "replace") if log.exists() else ""
+    try:
+        return log.read_text("utf-8", "replace")
+    except FileNotFoundError:
+        return ""
