@@ -40,13 +40,15 @@ def test_two_first_imports_make_one_version(first_runs):
     assert sorted((each["version"], len(each["added"])) for each in first_runs[1]) == [(1, 0), (1, 12)]
 
 
-@pytest.mark.parametrize("reboot", [False, True], ids=["left running", "shut down"])
-def test_a_commit_that_fills_the_disk_loses_nothing(server, tmp_path, reboot):
-    folder = write_skill(tmp_path / f"large-{reboot}")
-    (folder / "data.bin").write_bytes(b"\xff" * 3_000_000 + random.Random(reboot).randbytes(9))
+def transaction_log(server):
+    return max(server.home.path.glob("data/transactions/neo4j/neostore.transaction.db.*"))
+
+
+def test_a_commit_that_fills_the_disk_loses_nothing(server, tmp_path):
+    folder = write_skill(tmp_path / "large")
+    (folder / "data.bin").write_bytes(random.Random(0).randbytes(3_000_000))
     java = psutil.Process(server.ensure().pid)
-    log = max(server.home.path.glob("data/transactions/neo4j/neostore.transaction.db.*"))
-    unlimited = java.rlimit(psutil.RLIMIT_FSIZE)
+    log, unlimited = transaction_log(server), java.rlimit(psutil.RLIMIT_FSIZE)
 
     with SkillGraph.connect() as graph:
         before = graph.history.log()
@@ -54,13 +56,23 @@ def test_a_commit_that_fills_the_disk_loses_nothing(server, tmp_path, reboot):
         with pytest.raises(StoreError):
             graph.library.import_folder(folder)
     java.rlimit(psutil.RLIMIT_FSIZE, unlimited)
-    if reboot:
-        process.end(java.pid)
 
     with SkillGraph.connect() as graph:
         assert graph.history.log() == before
         assert graph.library.import_folder(folder).added == [folder.name]
         assert graph.database.check().ok
+
+
+def test_stray_bytes_at_the_end_of_the_log_lose_nothing(server):
+    """A halted server leaves them if the machine shuts it down."""
+    with SkillGraph.connect() as graph:
+        before = graph.history.log()
+    server.stop()
+    with transaction_log(server).open("ab") as log:
+        log.write(b"\x87" * 1000)
+
+    with SkillGraph.connect() as graph:
+        assert graph.history.log() == before
 
 
 def test_with_no_room_it_stops_and_says_why_it_cannot_start(server, monkeypatch):
