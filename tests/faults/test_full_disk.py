@@ -22,7 +22,7 @@ def graph(neo4j_env, example_skills, tmp_path):
 def test_a_first_index_and_its_vectors_leave_no_part_of_themselves(example_skills, home):
     done = run_with_room(5_000, "context", RESET, "--skills", example_skills)
 
-    assert str(home / "snapshots") in done.stderr
+    assert "Free some space" in complaint(done)
     assert not [*home.glob("snapshots/**/*.npy"), *home.glob("vectors/*.sqlite")]
     assert SkillGraph.from_folder(example_skills).context(RESET).ranking[0] == "git-recover"
 
