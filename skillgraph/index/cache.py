@@ -3,6 +3,7 @@
 import shutil
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -47,7 +48,7 @@ class SnapshotCache:
 
     def latest(self) -> Snapshot | None:
         try:
-            stored = from_json(self._manifest.read_bytes())
+            stored = from_json(_checked(self._manifest.read_bytes()))
             self._open = {name: self._segment(name, seal) for name, seal in stored["segments"].items()}
             snapshot = Snapshot(
                 tuple(self._open.values()),
@@ -86,12 +87,13 @@ class SnapshotCache:
                 "notes": snapshot.notes,
             }
             draft = self._manifest.with_suffix(".draft")
-            draft.write_bytes(to_json(manifest))
+            content = to_json(manifest)
+            draft.write_bytes(content + _checksum(content))
             draft.replace(self._manifest)
             self._open = segments
         except OSError as error:
             raise SkillGraphError(
-                f"Cannot write the index in {self._folder.parent}: {error.strerror or error}. "
+                f"Cannot write the index in {self._folder.parent}: {error.strerror or 'a write fell short'}. "
                 "Free some space there, or set SKILLGRAPH_HOME to another folder."
             ) from error
         finally:
@@ -116,10 +118,20 @@ class SnapshotCache:
                     shutil.rmtree(manifest.parent, ignore_errors=True)
 
 
+def _checksum(content: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(content)
+
+
+def _checked(stored: bytes) -> bytes:
+    if _checksum(content := stored[:-8]) != stored[-8:]:
+        raise ValueError("changed since it was written")
+    return content
+
+
 def _seal(folder: Path) -> str:
-    """Changes if any of a segment's files is lost, cut or overwritten."""
+    """Changes if any of a segment's files is lost, cut or overwritten, even with its date put back."""
     states = ((path.name, path.stat()) for path in sorted(folder.iterdir()))
-    return digest(str([(name, status.st_size, status.st_mtime_ns) for name, status in states]))
+    return digest(str([(name, at.st_size, at.st_mtime_ns, at.st_ctime_ns) for name, at in states]))
 
 
 def _registry(stored: dict[str, Any]) -> Registry:

@@ -49,6 +49,7 @@ class CachedEncoder(EncoderWrapper):
         found: dict[str, bytes] = {}
         for key in keys:
             found.update(database.execute("SELECT digest, vector FROM vectors WHERE digest = ?", [key]))
+        found = {key: vector for key, vector in found.items() if _sound(vector)}
         missing = list({key: text for key, text in zip(keys, texts, strict=True) if key not in found}.items())
         for start in range(0, len(missing), _BATCH):
             batch = dict(missing[start : start + _BATCH])
@@ -57,6 +58,15 @@ class CachedEncoder(EncoderWrapper):
                 database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", new.items())
             found |= new
         return np.frombuffer(b"".join(found[key] for key in keys), np.float32).reshape(len(keys), -1)
+
+
+def _sound(stored: object) -> bool:
+    """SQLite keeps no checksums, but a damaged vector has lost its length of 1."""
+    if not isinstance(stored, bytes) or len(stored) % 4:
+        return False
+    vector = np.frombuffer(stored, np.float32)
+    with np.errstate(all="ignore"):
+        return bool(abs(vector @ vector - 1) < 1e-4)
 
 
 class Embedding:
