@@ -29,7 +29,11 @@ class Database:
             raise InputError(f"Cannot write a backup to {path}. Name a file in a folder that exists.")
         if file.exists() and not (overwrite and file.is_file()):
             raise InputError(f"{path} exists. Name a new file, or add --overwrite.")
-        return backup.back_up(self._workspace.store, file.resolve())
+        try:
+            return backup.back_up(self._workspace.store, file.resolve())
+        except OSError as error:
+            error.filename = str(path)  # it names a draft or, if the disk is full, nothing
+            raise
 
     def restore(self, path: str | Path) -> Archive:
         """Load a backup into an empty graph."""

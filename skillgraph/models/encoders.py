@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -95,8 +96,9 @@ def _download_default(settings: Settings) -> Path:
     It is noted down, so later runs need not import the hub.
     """
     files, note = ("tokenizer.json", _ONNX_FILES[0]), settings.folder("encoders") / "default"
-    if note.exists() and all(Path(note.read_text(), file).exists() for file in files):
-        return Path(note.read_text())
+    noted = note.read_text() if note.exists() else ""
+    if noted and all(Path(noted, file).exists() for file in files):
+        return Path(noted)
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     paths = [try_to_load_from_cache(DEFAULT_ENCODER, file) for file in files]
@@ -104,7 +106,8 @@ def _download_default(settings: Settings) -> Path:
         get_hf_file_metadata(hf_hub_url(DEFAULT_ENCODER, files[0]))  # offline, this fails at once
         paths = [hf_hub_download(DEFAULT_ENCODER, file) for file in files]
     folder = Path(str(paths[0])).parent
-    note.write_text(str(folder))
+    with suppress(OSError):  # on a full disk, the next run only asks the hub's cache again
+        note.write_text(str(folder))
     return folder
 
 

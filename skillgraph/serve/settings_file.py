@@ -117,6 +117,9 @@ class SettingsFile:
                 if self.text is not None:
                     shutil.copymode(self._real, draft)
                 draft.replace(self._real)
+            except OSError as error:
+                error.filename = str(self.path)  # a full disk names no file
+                raise
             finally:
                 draft.unlink(missing_ok=True)
         if not self._handlers(new or ""):

@@ -163,6 +163,12 @@ class Driver:
             return StoreError(f"The login to {self.name} failed: wrong user name or password. {remedy}")
         if code.endswith("DatabaseNotFound"):
             return StoreError(f"{self.name} has no database {self.database}. Correct NEO4J_DATABASE.")
+        if code.endswith("TransactionLogError") or "needs to be restarted" in first_line(error):
+            restart = "try again" if self.private else "restart it"
+            return UnreachableError(
+                f"A failed write has halted {self.name}, most likely because its disk is full. "
+                f"Free some space there, and {restart}."
+            )
         remedy = "`skillgraph db check` looks for damage, and the server's log may say more."
         if "Memory" in code:
             remedy = "Give the server more heap."

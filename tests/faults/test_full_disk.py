@@ -56,7 +56,7 @@ def test_a_clients_settings_stay_whole(tmp_path, monkeypatch, run_command):
     (tmp_path / "settings.json").write_text('{"model": "mine"}')
     before = files(tmp_path)
 
-    assert "File too large" in complaint(run_with_room(200, "install", "claude"))
+    assert "settings.json" in complaint(run_with_room(200, "install", "claude"))
 
     assert files(tmp_path) == before
     assert run_command("install", "claude").returncode == 0
@@ -73,7 +73,7 @@ def test_exports_and_backups_leave_no_half_of_a_file(graph, tmp_path):
     assert f"{out}/csv-cleaning/SKILL.md" in complaint(run_with_room(500, "export", out))
     assert f"{skills}/git-bisect/SKILL.md" in complaint(run_with_room(500, "export", skills, "--sync"))
     assert f"{out}/units.xml" in complaint(run_with_room(500, "export", out / "units.xml", "--graphml"))
-    assert "too large" in complaint(run_with_room(500, "db", "backup", out / "backup.gz", "--overwrite"))
+    assert "backup.gz" in complaint(run_with_room(500, "db", "backup", out / "backup.gz", "--overwrite"))
 
     assert files(tmp_path) == before
     assert graph.library.export_graphml(out / "units.xml")[0] > 100

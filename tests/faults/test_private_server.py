@@ -53,7 +53,7 @@ def test_a_commit_that_fills_the_disk_loses_nothing(server, tmp_path):
     with SkillGraph.connect() as graph:
         before = graph.history.log()
         java.rlimit(psutil.RLIMIT_FSIZE, (log.stat().st_size + 1_000_000, unlimited[1]))
-        with pytest.raises(StoreError):
+        with pytest.raises(StoreError, match="disk is full"):
             graph.library.import_folder(folder)
     java.rlimit(psutil.RLIMIT_FSIZE, unlimited)
 
