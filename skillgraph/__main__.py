@@ -6,9 +6,14 @@ import os
 import sys
 
 
+def _skip_collection() -> None:
+    if "torch" not in sys.modules:  # its bindings print a page of leaks unless their objects are collected
+        gc.freeze()
+
+
 def main() -> None:
     gc.set_threshold(50_000)  # imports and scans make many objects and few cycles
-    atexit.register(gc.freeze)  # nor need they be searched for any on the way out
+    atexit.register(_skip_collection)  # nor need they be searched for any on the way out
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # finding them reads every installed package
     # A hook must exit 0 whatever its flags are, and runs before every prompt, so it bypasses typer.
     if sys.argv[1:2] == ["hook"]:
