@@ -19,6 +19,7 @@ _KEYWORDS = 48  # of a piece
 _EMBEDDED_FROM = 3  # pieces; of fewer, the whole task's vector says enough
 _MAX_TERMS = 400
 _OPENING = 12  # terms into the task, at which a term's weight in `opening` has halved
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # in pasted terminal output, it would join the next word
 _BREAK = re.compile(r"(?<=[\n.!?])\s+")
 
 
@@ -64,6 +65,7 @@ class Query:
 
 def read_query(text: str, snapshot: Snapshot, encoder: Encoder) -> Query:
     text = text.encode(errors="replace").decode()  # a lone surrogate, from JSON or a terminal
+    text = _COLOUR.sub("", text)
     pieces = _pieces(text)
     by_piece = [terms(piece) for piece in pieces]
     stems = [stem for each in by_piece for stem in each]

@@ -39,7 +39,7 @@ class Task:
         value = self.record.get(key)
         if value is None:
             return None
-        return [str(item) for item in value] if isinstance(value, list) else [str(value)]
+        return [str(item).strip() for item in (value if isinstance(value, list) else [value])]
 
 
 Tasks = str | Path | Iterable[Task]  # a task file, or the tasks themselves
