@@ -10,7 +10,7 @@ def test_a_terminals_colours_change_nothing(example_skills):
     assert (
         graph.context("\x1b[32mUndo my git \x1b[1mrebase\x1b[0m").skills
         == graph.context("Undo my git rebase").skills
-        != []
+        != ()
     )
 
 
