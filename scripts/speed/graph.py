@@ -18,7 +18,7 @@ from skillgraph import SkillGraph
 from skillgraph.graph.edits import Add
 from skillgraph.settings import DEFAULT_ENCODER
 
-WARM, COLD = 30, 5  # turns
+WARM, COLD = 30, 3  # turns
 
 
 def time_graph(library, tasks):

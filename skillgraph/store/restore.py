@@ -14,7 +14,7 @@ from skillgraph.store.connection import Rows, Store, Tx, lock_head
 from skillgraph.store.migrations import pending
 from skillgraph.store.streams import ahead
 
-_LINES_AT_ONCE = 1_000
+_LINES_AT_ONCE = 2_000
 _BYTES_AT_ONCE = 8 * 2**20
 
 
