@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from skillgraph.errors import ConflictError, InputError, NotFoundError
 from skillgraph.formats import export, folders
-from skillgraph.graph.paths import nested
+from skillgraph.graph.paths import above
 from skillgraph.graph.skill import Skill
 from skillgraph.progress import track
 from skillgraph.store import revisions, transfer
@@ -144,7 +145,7 @@ class _Sync(_Export):
         prefixes = {origin.source.prefix for origin in self._origins.values()}
         for id in sorted(id for id, digest in graph.items() if digest and id not in self._origins):
             fitting = max((prefix for prefix in prefixes if id.startswith(prefix)), key=len, default=None)
-            if fitting == self._source.prefix and not self._is_one_skill():
+            if fitting == self._source.prefix and not self._is_one_skill:
                 own.add(id)
             elif fitting in (None, self._source.prefix):
                 self._report.notices.append(
@@ -152,8 +153,16 @@ class _Sync(_Export):
                 )
         return own
 
+    @cached_property
     def _is_one_skill(self) -> bool:
         return any(entry.folder == str(self._root) for entry in self._scan.entries.values())
+
+    @cached_property
+    def _staying(self) -> tuple[set[str], set[str]]:
+        """The folder's skills once the retirements are done, and the folders above them."""
+        prefix, retired = self._source.prefix if self._source else "", set(self._report.retired)
+        ids = {id for id in self._scan.entries if prefix + id not in retired}
+        return ids, {folder for id in ids for folder in above(id)}
 
     def _sync(self, id: str, in_graph: str | None) -> None:
         take, source = self._options.take, self._source
@@ -167,12 +176,8 @@ class _Sync(_Export):
             raise ConflictError("its place in the folder could not be read")
         place = Path(entry.folder) if entry else export.below(self._root, local)
         if in_graph and not entry:
-            staying = {
-                name
-                for name in self._scan.entries
-                if id.removesuffix(local) + name not in self._report.retired
-            }
-            if self._is_one_skill() or nested([local], staying):
+            skills, outer = self._staying
+            if self._is_one_skill or local in outer or not skills.isdisjoint(above(local)):
                 raise ConflictError("it and another skill's folder would lie one inside the other")
         on_disk = folders.read(replace(entry, id=id)) if entry else None
         base = transfer.common_base(self._read, origin, on_disk)

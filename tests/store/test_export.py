@@ -154,3 +154,16 @@ def test_networkx_and_graphml_hold_the_units_and_edges_of_neo4j(library, neo4j_e
     assert "REFERENCES" in {row["type(e)"] for row in rows}
     with pytest.raises(InputError, match="exists"):
         library.export_graphml(tmp_path / "g.graphml")
+
+
+@pytest.mark.parametrize(
+    ("in_graph", "in_folder"), [("tools", "tools/sql/lite"), ("tools/sql/lite", "tools")]
+)
+def test_a_sync_puts_no_skill_inside_another(library, folder, in_graph, in_folder):
+    library.edit(*(Add(unit=id, text=skill_text("new"), place="new") for id in (in_graph, "tools-2")))
+    write_skills(folder, in_folder)
+
+    done = library.export(folder, sync=True)
+
+    assert (done.added, [conflict.id for conflict in done.conflicts]) == (["tools-2"], [in_graph])
+    assert not (folder / in_graph / "SKILL.md").exists()
