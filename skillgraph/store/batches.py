@@ -5,7 +5,8 @@ that is interrupted leaves whole versions, and planning again finds what is left
 """
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -33,6 +34,7 @@ from skillgraph.store.streams import ahead
 from skillgraph.store.units import Nodes
 
 T = TypeVar("T")
+_Prepared = tuple[Change, dict[str, Nodes]]
 
 VERSION_UNITS = 12_000
 _UNIT_BYTES = 4_000  # of files, that weigh on a transaction as much as one unit
@@ -66,10 +68,7 @@ class Batches:
         """Raises StaleError once another writer has changed a skill that is still to be written."""
         batches = list(self._batches())
         pending = {step.id for step in self.steps}
-        with (
-            bar("Writing", len(self.steps)) as advance,
-            closing(ahead(map(self._prepare, batches))) as prepared,
-        ):
+        with bar("Writing", len(self.steps)) as advance, closing(self._prepared(batches)) as prepared:
             for i, (batch, (change, nodes)) in enumerate(zip(batches, prepared, strict=True), 1):
                 if i == len(batches):
                     entries = change.entries + self.last.entries
@@ -99,7 +98,15 @@ class Batches:
             weight += own
         yield batch
 
-    def _prepare(self, batch: list[Step]) -> tuple[Change, dict[str, Nodes]]:
+    def _prepared(self, batches: list[list[Step]]) -> Generator[_Prepared, None, None]:
+        """While the server writes, one thread reads the next batch and another embeds units in order."""
+        embedding = ThreadPoolExecutor(1, "units")
+        try:
+            yield from ahead(self._prepare(batch, embedding) for batch in batches)
+        finally:
+            embedding.shutdown(cancel_futures=True)
+
+    def _prepare(self, batch: list[Step], embedding: Executor) -> _Prepared:
         change = Change([Entry(step.op, "skill", step.id, [step.id]) for step in batch])
         for step in batch:
             change.skills[step.id] = skill = step.load()
@@ -107,7 +114,9 @@ class Batches:
                 # Too large for one transaction. No version refers to these files until it is whole.
                 revisions.store_files(self.repository.store.write, skill.files.values())
         return change, {
-            id: self.repository.nodes(self.after, id) for id, skill in change.skills.items() if skill
+            id: self.repository.nodes(self.after, id, embedding)
+            for id, skill in change.skills.items()
+            if skill
         }
 
     def _write(

@@ -2,8 +2,9 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from skillgraph.errors import ConflictError, SettingsError, SkillGraphError
@@ -30,7 +31,7 @@ from skillgraph.store.connection import Head, Run, Store, Tx
 from skillgraph.store.edits import apply_at, change_of
 from skillgraph.store.locks import read_locks
 from skillgraph.store.snapshots import Snapshots, as_version
-from skillgraph.store.units import Nodes
+from skillgraph.store.units import Nodes, unit_properties
 
 Build = Callable[[Run, Head, Snapshot], Change]
 
@@ -159,9 +160,14 @@ class Repository:
             with suppress(SkillGraphError, OSError):
                 self.snapshots.current(head, snapshot)
 
-    def nodes(self, snapshot: Snapshot, id: str) -> Nodes:
+    def nodes(self, snapshot: Snapshot, id: str, thread: Executor | None = None) -> Nodes:
+        """With a `thread`, the units are embedded there, and this does not wait for it."""
         tree = snapshot.tree(id)
-        return Nodes.of(tree, self._embedder.vectors(tree, snapshot.vector(id)))
+        embed = partial(self._embedder.vectors, tree, snapshot.vector(id))
+        if thread:
+            return Nodes(tree, unit_properties(tree), thread.submit(embed).result)
+        vectors = embed()
+        return Nodes(tree, unit_properties(tree), lambda: vectors)
 
     def check_encoder(self, head: Head) -> None:
         if head.encoder not in (None, self.encoder.name):

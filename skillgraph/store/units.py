@@ -1,6 +1,6 @@
 """Keep the :Unit nodes in step with the head. A unit that keeps its id keeps its node."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from skillgraph.errors import ConflictError
@@ -29,21 +29,17 @@ class DriftError(ConflictError):
 
 
 class Nodes(NamedTuple):
-    """A tree, with the properties and the embedding of each unit."""
+    """A tree, with the properties of each unit. `vectors` gives their embeddings, and may wait for them."""
 
     tree: Tree
     properties: list[dict[str, Any]]
-    vectors: Vectors
-
-    @classmethod
-    def of(cls, tree: Tree, vectors: Vectors) -> "Nodes":
-        return cls(tree, unit_properties(tree), vectors)
+    vectors: Callable[[], Vectors]
 
     def row(self, position: int) -> list[Any]:
         return [
             self.tree.units[position].layer.label,
             self.properties[position],
-            self.vectors[position].tolist(),
+            self.vectors()[position].tolist(),
         ]
 
 
@@ -95,7 +91,7 @@ def write_units(
     ]
     for some_edges in chunks(edges, _EDGES_AT_ONCE):
         run("store/create_tree_edges", edges=some_edges)
-    policies = [(elements[id, 0], revisions[id], nodes.vectors[0].tolist()) for id, nodes in skills.items()]
+    policies = [(elements[id, 0], revisions[id], nodes.vectors()[0].tolist()) for id, nodes in skills.items()]
     for some_policies in chunks(policies, _UNITS_AT_ONCE):
         run("store/place_policies", policies=some_policies)
     for some_links in chunks(links, _EDGES_AT_ONCE):
