@@ -12,6 +12,7 @@ from skillgraph import SkillGraph
 from skillgraph.api.graph_source import repository
 from skillgraph.formats import folders
 from skillgraph.store import revisions
+from skillgraph.store.streams import chunks
 from skillgraph.store.units import write_units
 
 SKILLS_IN_A_BATCH = 50  # some 2,000 units
@@ -88,7 +89,7 @@ def write_library(graph, library):
     with empty_graph() as empty:
         taken = sum(
             seconds(empty.workspace.store.transact, partial(send, *batch(ids)))
-            for ids in revisions.chunks(sorted(snapshot.rows), SKILLS_IN_A_BATCH)
+            for ids in chunks(sorted(snapshot.rows), SKILLS_IN_A_BATCH)
         )
         assert count_units(empty) == count_units(graph)
     return taken
