@@ -9,14 +9,11 @@ import time
 import bare
 import doors
 import graph_bulk
-import psutil
 from commands import bare_script, command, compare
 from graph_learning import time_learning
-from huggingface_hub import hf_hub_download
 
 from skillgraph import SkillGraph
 from skillgraph.graph.edits import Add
-from skillgraph.settings import DEFAULT_ENCODER
 
 WARM, COLD = 30, 3  # turns
 
@@ -45,10 +42,7 @@ def time_graph(library, tasks):
 
 
 def _time_contexts(graph, library, tasks):
-    files = (
-        hf_hub_download(DEFAULT_ENCODER, file) for file in ("tokenizer.json", "onnx/model_quantized.onnx")
-    )
-    embed = doors.load_and_embed(*files)
+    embed = doors.load_and_embed()
     with doors.hook(None) as hook:
         for length, texts in tasks.items():
             asks = {
@@ -62,13 +56,13 @@ def _time_contexts(graph, library, tasks):
     with (
         folder.following(),
         graph.connect(at="imported") as pinned,
-        doors.over_http(None) as (http, pid),
-        doors.over_mcp(None, os.environ["SKILLGRAPH_HOME"]) as mcp,
+        doors.over_http(None) as http,
+        doors.over_mcp(None) as mcp,
     ):
         asks = {"Python on the folder": folder.context, "Python": graph.context, "at": pinned.context}
         for length, texts in tasks.items():
             compare(f"graph, warm, {length}", asks | {"HTTP": http, "MCP": mcp}, texts[: WARM + 1])
-        print(f"  {'server':22} {psutil.Process(pid).memory_info().rss / 1e6:.0f} MB resident", flush=True)
+        print(f"  {'server':22} {http.megabytes():.0f} MB resident", flush=True)
 
 
 def _time_both(graph, baseline, features):
