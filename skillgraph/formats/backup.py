@@ -6,8 +6,6 @@ numbered in order from 0. A value that JSON lacks is an object with one key, whi
 
 import gzip
 import io
-import os
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,6 +14,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from skillgraph.errors import InputError
+from skillgraph.files import replacing
 
 FORMAT = 1
 Line = list[Any]
@@ -23,21 +22,16 @@ Line = list[Any]
 
 def write(path: Path, header: dict[str, Any], lines: Iterable[Line]) -> None:
     """The file appears whole or not at all, readable by its owner alone."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
-    try:
-        with open(descriptor, "wb") as file:
-            with io.BufferedWriter(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file), 2**20) as stream:
-                stream.write(to_json(["skillgraph backup", FORMAT, header]) + b"\n")
-                count = 0
-                for line in lines:
-                    stream.write(to_json(line) + b"\n")
-                    count += 1
-                stream.write(to_json(["end", count]) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    with (
+        replacing(path) as file,
+        io.BufferedWriter(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file), 2**20) as stream,
+    ):
+        stream.write(to_json(["skillgraph backup", FORMAT, header]) + b"\n")
+        count = 0
+        for line in lines:
+            stream.write(to_json(line) + b"\n")
+            count += 1
+        stream.write(to_json(["end", count]) + b"\n")
 
 
 def verify(path: Path) -> tuple[dict[str, Any], int]:

@@ -2,12 +2,12 @@
 
 import os
 import stat
-import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from skillgraph.errors import ConflictError
+from skillgraph.files import replacing
 from skillgraph.formats.folders import read_file
 from skillgraph.graph.skill import File
 
@@ -59,24 +59,15 @@ def write_skill(root: Path, folder: Path, old: Mapping[str, File], new: Mapping[
     # SKILL.md comes last, so that an interrupted export leaves no skill that lacks its other files.
     for path in sorted(paths, key=lambda path: path.lower() == "skill.md"):
         if path in new:
-            _write(root, below(folder, path), new[path], replacing=path in old)
+            _write(root, below(folder, path), new[path], exists=path in old)
 
 
-def _write(root: Path, path: Path, file: File, replacing: bool) -> None:
+def _write(root: Path, path: Path, file: File, exists: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = root / f".skillgraph-{uuid.uuid4().hex}"  # outside the skill, which a kill must not add a file to
-    try:
-        with draft.open("xb") as stream:
-            stream.write(file.data)
-            if replacing:
-                stream.flush()
-                os.fsync(stream.fileno())
-        mode = stat.S_IMODE((path if replacing else draft).stat().st_mode)
+    # The draft lies outside the skill, which a kill must not add a file to.
+    with replacing(path, mode=0o666, durable=exists, folder=root) as draft:
+        draft.write(file.data)
+        mode = stat.S_IMODE(os.stat(path if exists else draft.name).st_mode)
         if file.executable != bool(mode & stat.S_IXUSR):
             mode = mode | (mode & 0o444) >> 2 if file.executable else mode & ~0o111
-        draft.chmod(mode)
-        draft.replace(path)
-    except OSError as error:  # it names the draft or, if the disk is full, nothing
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+        os.chmod(draft.name, mode)

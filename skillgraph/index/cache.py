@@ -14,6 +14,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from skillgraph.errors import SkillGraphError
+from skillgraph.files import replacing
 from skillgraph.graph.registry import Delta, Registry, VerifierRule
 from skillgraph.graph.skill import digest
 from skillgraph.graph.units import Link
@@ -86,10 +87,9 @@ class SnapshotCache:
                 "registry": snapshot.registry,
                 "notes": snapshot.notes,
             }
-            draft = self._manifest.with_suffix(".draft")
             content = to_json(manifest)
-            draft.write_bytes(content + _checksum(content))
-            draft.replace(self._manifest)
+            with replacing(self._manifest, durable=False) as draft:
+                draft.writelines([content, _checksum(content)])
             self._open = segments
         except OSError as error:
             raise SkillGraphError(

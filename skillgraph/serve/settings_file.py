@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from skillgraph.errors import InputError
+from skillgraph.files import replacing
 from skillgraph.graph.skill import digest
 from skillgraph.serve import jsonc
 from skillgraph.serve.clients.client import Client
@@ -110,18 +111,10 @@ class SettingsFile:
                     self._real.parent.rmdir()
         else:
             self._real.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._real.with_name(f".{self._real.name}.{os.getpid()}")
-            try:
-                draft.touch(mode=0o600)  # settings may hold keys
-                draft.write_bytes(new.encode())
+            with replacing(self._real) as draft:
+                draft.write(new.encode())
                 if self.text is not None:
-                    shutil.copymode(self._real, draft)
-                draft.replace(self._real)
-            except OSError as error:
-                error.filename = str(self.path)  # a full disk names no file
-                raise
-            finally:
-                draft.unlink(missing_ok=True)
+                    shutil.copymode(self._real, draft.name)
         if not self._handlers(new or ""):
             self._note.unlink(missing_ok=True)
 

@@ -10,6 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from skillgraph.files import replacing
+
 _FORMAT = 1
 _KEPT_SECONDS = 30 * 86_400
 _TRANSCRIPT_BYTES = 64 * 2**20
@@ -79,10 +81,9 @@ class Session:
             self._file.parent.mkdir(mode=0o700, exist_ok=True)
             _sweep(self._file.parent)
         state = {name.lstrip("_"): value for name, value in vars(self).items() if name != "_file"}
-        draft = self._file.with_suffix(f".{os.getpid()}")
         try:
-            draft.write_text(json.dumps({"format": _FORMAT, **state}))
-            draft.replace(self._file)
+            with replacing(self._file, durable=False) as draft:
+                draft.write(json.dumps({"format": _FORMAT, **state}).encode())
         except OSError:
             self._file.unlink(missing_ok=True)  # it may say that the agent has what it has just lost
             raise

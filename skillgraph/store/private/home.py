@@ -1,12 +1,11 @@
 """The private server's folder: its password and the record of its last start."""
 
 import json
-import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from skillgraph.errors import ServerError
+from skillgraph.files import replacing
 from skillgraph.store.private.config import Ports
 
 
@@ -55,12 +54,5 @@ class Home:
 def write_private(path: Path, text: str) -> None:
     """Replace a file in one step, with one that only its owner can read."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent)
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write(text.encode())

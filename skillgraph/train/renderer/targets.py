@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from skillgraph.engine.llm.renderer import Card
 from skillgraph.errors import InputError
+from skillgraph.files import replacing
 from skillgraph.formats.lines import read_lines
 
 Text = Annotated[str, StringConstraints(pattern=r"\S")]
@@ -65,9 +66,7 @@ def forget_targets(folder: Path, tasks: Collection[str]) -> int:
         held = read_targets(path)
         kept = [each for each in held if each.task.strip() not in gone]
         if len(kept) < len(held):
-            draft = path.with_suffix(".draft")
-            draft.touch(0o600)
-            draft.write_text("".join(each.model_dump_json() + "\n" for each in kept), encoding="utf-8")
-            draft.replace(path)
+            with replacing(path) as draft:
+                draft.writelines(each.model_dump_json().encode() + b"\n" for each in kept)
             removed += len(held) - len(kept)
     return removed

@@ -1,0 +1,31 @@
+"""Write a file so that it is there whole, or as it was."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import BufferedWriter
+from pathlib import Path
+
+
+@contextmanager
+def replacing(
+    path: Path, *, mode: int = 0o600, durable: bool = True, folder: Path | None = None
+) -> Iterator[BufferedWriter]:
+    """Gives a draft, in `folder` or beside `path`, which takes its place when the block ends well.
+
+    A `durable` one is on the disk by then, so that a power cut cannot leave an empty file for the old one.
+    """
+    draft = (folder or path.parent) / f".skillgraph-{os.urandom(16).hex()}"
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        error.filename, error.filename2 = str(path), None  # it names the draft or, on a full disk, nothing
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
