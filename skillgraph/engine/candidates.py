@@ -24,8 +24,8 @@ _NEIGHBOURS = 8
 class Candidates:
     """Every array has an entry for each of `ids`, which begin with the best seeds, in order.
 
-    `signals` do not depend on which library it is. The `piece_` arrays have a row for each piece of
-    the task. `lateral` holds the edges among the candidates, whose ends are places in `ids`.
+    `signals` do not depend on which library it is. The `piece_` arrays are as in seeds.Evidence.
+    `lateral` holds the edges among the candidates, whose ends are places in `ids`.
     """
 
     snapshot: Snapshot

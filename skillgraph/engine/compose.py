@@ -9,11 +9,10 @@ from skillgraph.engine.layout import SEPARATOR, Layout
 from skillgraph.engine.options import Options
 from skillgraph.engine.pack import pack, pack_in_order
 from skillgraph.engine.relevance import Admitted
-from skillgraph.engine.result import Context, UnitChoice
+from skillgraph.engine.result import Context, UnitChoice, mark
 from skillgraph.engine.roles import Request, Roles
 from skillgraph.engine.verifier import Routing
 from skillgraph.graph.registry import Action
-from skillgraph.graph.skill import digest
 from skillgraph.index.snapshot import Snapshot
 
 _DESCRIPTION_SHARE = 0.08  # of the budget; of a longer description, the first sentence is shown
@@ -36,7 +35,7 @@ class Composer:
         used = [block for block in blocks if block.is_open]
         if self.roles.renderer and len(used) > 1:
             self._render(used)
-        marks = {block.skill.tree.id: _marks(block) for block in used}
+        sources = {block.skill.tree.id: _sources(block) for block in used}
         if sent:
             trimmed = [_without_sent(block, sent) for block in used]
             if len(self._text([block for block in trimmed if block.is_open])) <= self.budget:
@@ -46,7 +45,7 @@ class Composer:
             text=self._text(used),
             skills=tuple(block.skill.choice for block in used),
             units=tuple(choice for block in blocks for choice in _report(block, 0, 0)),
-            shown={id: mark for block in used for id, mark in marks[block.skill.tree.id].values()},
+            sources={id: text for block in used for id, text in sources[block.skill.tree.id].values()},
         )
 
     def _block(self, skill: Admitted, routing: Routing) -> Block:
@@ -123,18 +122,16 @@ class Composer:
         return SEPARATOR.join(texts)
 
 
-def _marks(block: Block) -> dict[int, tuple[str, str]]:
-    """By position, the id and the digest of what is shown. The header counts as the policy's."""
+def _sources(block: Block) -> dict[int, tuple[str, str]]:
+    """By position, the id and the text of what is shown. The header counts as the policy's."""
     units, rewritten = block.skill.tree.units, block.layout.rewritten
     texts = {p: rewritten.get(p, units[p].text) for p in block.kept}
-    return {
-        p: (units[p].id, digest(text)[:16]) for p, text in ({0: block.skill.tree.description} | texts).items()
-    }
+    return {p: (units[p].id, text) for p, text in ({0: block.skill.tree.description} | texts).items()}
 
 
 def _without_sent(block: Block, sent: Mapping[str, str]) -> Block:
     """Only what the agent lacks, under its headings, and with what is required."""
-    new = {p for p, (id, mark) in _marks(block).items() if sent.get(id) != mark}
+    new = {p for p, (id, text) in _sources(block).items() if sent.get(id) != mark(text)}
     trimmed = block.again(block.layout if 0 in new else replace(block.layout, description=""))
     trimmed.sent, trimmed.is_open = block.kept - new, bool(new)
     if new:

@@ -11,7 +11,7 @@ from skillgraph.engine.compose import Composer
 from skillgraph.engine.general import general_planner, variant
 from skillgraph.engine.neighbourhood import SkillEdges
 from skillgraph.engine.options import Options
-from skillgraph.engine.planner import Nominator, Planner, SeedPlanner
+from skillgraph.engine.planner import Planner, SeedPlanner
 from skillgraph.engine.query import Query, read_query
 from skillgraph.engine.relevance import weigh
 from skillgraph.engine.result import Context
@@ -118,7 +118,7 @@ class Engine:
             request.fallbacks.append(f"planner: {error}")
             planner = general_planner(variant(self.options))
         query = self.query(request.task)
-        also = planner.nominate(query, self.snapshot) if isinstance(planner, Nominator) else ()
+        also = planner.nominate(query, self.snapshot)
         candidates = find_candidates(self.snapshot, self._edges, query, self.options, also)
         plan = planner.plan(candidates)
         is_open = plan.chance >= plan.floor

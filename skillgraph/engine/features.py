@@ -46,6 +46,7 @@ class NeedFeatures:
     def __init__(self, candidates: Candidates, logits: Floats) -> None:
         said, dense = candidates.signals["description_said"], candidates.piece_dense
         fit = candidates.piece_fit + 0.4 * said
+        dense = dense.repeat(len(fit) // len(dense), axis=0)
         self.champions = best = fit.argmax(axis=1)  # for each piece, the best skill
         columns = {
             "bias": np.ones(len(best)),

@@ -17,7 +17,7 @@ import numpy as np
 from skillgraph.engine import features
 from skillgraph.engine.candidates import Candidates
 from skillgraph.engine.options import Options
-from skillgraph.engine.planner import Plan
+from skillgraph.engine.planner import Plan, Planner
 from skillgraph.index.segment import Floats
 
 _MOST = 6
@@ -33,7 +33,7 @@ def _apply(model: dict[str, float], names: tuple[str, ...], table: Floats) -> Fl
 
 
 @dataclass(frozen=True)
-class GeneralPlanner:
+class GeneralPlanner(Planner):
     lead: dict[str, float]
     partner: dict[str, float]
     need: dict[str, float]

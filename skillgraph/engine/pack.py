@@ -66,7 +66,10 @@ class _Packer:
         block = self._blocks[i]
         texts = [block.skill.terms(*span) for span in spans]
         owners = (np.arange(len(spans)) << 32).repeat(list(map(len, texts)))
-        held, _ = np.unique(np.concatenate(texts) | owners, return_counts=True)  # the quickest of its forms
+        held = np.concatenate([[-1], *texts])
+        held[1:] |= owners
+        held.sort()
+        held = held[1:][held[1:] != held[:-1]]  # np.unique takes three times as long on so few
         owners, terms = held >> 32, held & (2**32 - 1)
         gains = np.bincount(owners, self._gains.take(terms), len(spans)).tolist()
         cuts = owners.searchsorted(np.arange(len(spans) + 1)).tolist()

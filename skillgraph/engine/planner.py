@@ -1,7 +1,7 @@
 """Planners score candidates, and say from which score a skill is admitted."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 import numpy as np
 
@@ -33,15 +33,12 @@ class Plan:
 class Planner(Protocol):
     def plan(self, candidates: Candidates) -> Plan: ...
 
-
-@runtime_checkable
-class Nominator(Protocol):
-    """A planner that knows of skills for a task which its seeds may miss."""
-
-    def nominate(self, query: Query, snapshot: Snapshot) -> list[str]: ...
+    def nominate(self, query: Query, snapshot: Snapshot) -> list[str]:
+        """Skills that it knows of for a task, which the seeds may miss."""
+        return []
 
 
-class SeedPlanner:
+class SeedPlanner(Planner):
     """No planner at all: the seeds' order."""
 
     def plan(self, candidates: Candidates) -> Plan:

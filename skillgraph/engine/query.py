@@ -1,8 +1,7 @@
 """A task, read once into the forms that selection needs."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from skillgraph.index.segment import Floats, Ints
 from skillgraph.index.snapshot import Snapshot
 from skillgraph.index.terms import keys, keywords, terms
 from skillgraph.models.encoders import Encoder, Vectors, normalise
+from skillgraph.threads import begin
 
 _PIECE_CHARS = 600
 _LEAST_CHARS = 40
@@ -23,9 +23,9 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # in pasted terminal output, it woul
 _BREAK = re.compile(r"(?<=[\n.!?])\s+")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Query:
-    """`terms` are the ids of the task's distinct terms that the library holds, with their `counts` and `idf`.
+    """`terms` are the ids of the task's distinct terms that the library holds, with `idf` and `weights`.
 
     `sequence` is the task as positions in `terms`, with -1 for any other term. The first of `vectors` stands
     for the whole task, and any others for its pieces.
@@ -34,39 +34,35 @@ class Query:
     text: str
     stems: frozenset[int]
     terms: Ints
-    counts: Floats
     idf: Floats
+    weights: Floats
+    opening: Floats  # weights that favour what the task says first, which is usually what it is about
     sequence: Ints
-    piece_terms: NDArray[np.bool_]  # (terms, pieces)
-    vectors: Vectors
+    pairs: NDArray[np.bool_]  # at a · len(terms) + b, whether term b follows term a somewhere in the task
+    pieces: int
+    bm25: Floats  # by row: the task against summaries, against whole skills, and then each of several pieces
+    vectors: Vectors = field(init=False)
 
     @property
     def vector(self) -> Vectors:
         return np.asarray(self.vectors[0])
-
-    @cached_property
-    def weights(self) -> Floats:
-        return np.asarray((1 + np.log(self.counts)) * self.idf)
-
-    @cached_property
-    def opening(self) -> Floats:
-        """Weights that favour what the task says first, which is usually what it is about."""
-        first = np.zeros(len(self.terms) + 1)
-        first[self.sequence[::-1]] = np.arange(len(self.sequence))[::-1]
-        return self.idf / (1 + first[:-1] / _OPENING)
-
-    @cached_property
-    def pairs(self) -> NDArray[np.bool_]:
-        """At a · len(terms) + b, whether term b follows term a somewhere in the task."""
-        pairs = np.zeros((len(self.terms) + 1,) * 2, bool)
-        pairs[self.sequence[:-1], self.sequence[1:]] = True
-        return pairs[:-1, :-1].ravel()
 
 
 def read_query(text: str, snapshot: Snapshot, encoder: Encoder) -> Query:
     text = text.encode(errors="replace").decode()  # a lone surrogate, from JSON or a terminal
     text = _COLOUR.sub("", text)
     pieces = _pieces(text)
+    # Of a very long task, the opening, the end and an even sample between count as its pieces.
+    chosen = sorted({round(i * (len(pieces) - 1) / (_MAX_PIECES - 1)) for i in range(_MAX_PIECES)})
+    reading = begin(lambda: _read_terms(text, pieces, chosen, snapshot))
+    vectors = _embed(text, [pieces[i] for i in chosen], encoder)
+    query = reading()
+    query.vectors = vectors
+    return query
+
+
+def _read_terms(text: str, pieces: list[str], chosen: list[int], snapshot: Snapshot) -> Query:
+    """All that need not wait for the encoder."""
     by_piece = [terms(piece) for piece in pieces]
     stems = [stem for each in by_piece for stem in each]
     distinct, order, counts = np.unique(keys(stems), return_inverse=True, return_counts=True)
@@ -77,19 +73,29 @@ def read_query(text: str, snapshot: Snapshot, encoder: Encoder) -> Query:
         held = held[np.argsort(-worth, kind="stable")[:_MAX_TERMS]]
     places = np.full(len(distinct), -1)
     places[held] = np.arange(len(held))
-    # Of a very long task, the opening, the end and an even sample between count as its pieces.
-    chosen = sorted({round(i * (len(pieces) - 1) / (_MAX_PIECES - 1)) for i in range(_MAX_PIECES)})
-    piece_terms = np.zeros((len(held) + 1, len(pieces)), bool)
-    piece_terms[places[order], np.repeat(np.arange(len(pieces)), list(map(len, by_piece)))] = True
+    ids, sequence, idf = ids[held], places[order], snapshot.idf[ids[held]]
+    weights = (1 + np.log(counts[held], dtype=np.float32)) * idf
+
+    # Each of these has one more place, for the terms that are -1.
+    first, pairs = np.zeros(len(ids) + 1), np.zeros((len(ids) + 1,) * 2, bool)
+    in_piece = np.zeros((len(ids) + 1, len(pieces)), bool)
+    first[sequence[::-1]] = np.arange(len(sequence))[::-1]
+    pairs[sequence[:-1], sequence[1:]] = True
+    in_piece[sequence, np.repeat(np.arange(len(pieces)), list(map(len, by_piece)))] = True
+
+    asked = np.column_stack([weights, in_piece[:-1, chosen if len(chosen) > 1 else []] * idf[:, None]])
+    bm25 = snapshot.match(ids, asked)
     return Query(
         text=text,
         stems=frozenset(stems),
-        terms=ids[held],
-        counts=counts[held].astype(np.float32),
-        idf=snapshot.idf[ids[held]],
-        sequence=places[order],
-        piece_terms=piece_terms[:-1, chosen],
-        vectors=_embed(text, [pieces[i] for i in chosen], encoder),
+        terms=ids,
+        idf=idf,
+        weights=weights,
+        opening=idf / (1 + first[:-1] / _OPENING),
+        sequence=sequence,
+        pairs=pairs[:-1, :-1].ravel(),
+        pieces=len(chosen),
+        bm25=bm25,
     )
 
 

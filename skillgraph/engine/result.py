@@ -1,12 +1,18 @@
 """A context, and the reasons behind it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from skillgraph.graph.registry import Action
+from skillgraph.graph.skill import digest
 
 Tier = Literal["compatible", "partial", "mismatched"]
 LIKELY = 0.5
+
+
+def mark(text: str) -> str:
+    return digest(text)[:16]
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,8 @@ class Context:
     """`text` is what the agent reads, and is empty if the task needs no skill.
 
     `skills` are those in the text, and `candidates` the best ten and any other that was admitted. `units`
-    is the verifier's path. `shown` maps the id of every unit whose own text is in `text` to that text's
-    digest. `spent` counts calls and tokens of language models, and the characters sent to a rewriter.
+    is the verifier's path. `sources` maps the id of every unit whose own text is in `text` to that
+    text. `spent` counts calls and tokens of language models, and the characters sent to a rewriter.
     """
 
     text: str = ""
@@ -52,12 +58,17 @@ class Context:
     skills: tuple[SkillChoice, ...] = ()
     candidates: tuple[SkillChoice, ...] = ()
     units: tuple[UnitChoice, ...] = ()
-    shown: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict, repr=False)
     gate: str = ""
     fallbacks: tuple[str, ...] = ()
     spent: dict[str, float] = field(default_factory=dict)
     ms: float = 0.0
     id: str | None = None
+
+    @cached_property
+    def shown(self) -> dict[str, str]:
+        """`sources`, with a digest for each text."""
+        return {id: mark(text) for id, text in self.sources.items()}
 
     @property
     def ranking(self) -> list[str]:

@@ -16,7 +16,8 @@ _POOL, _POOL_FOR_EACH_PIECE = 120, 12
 
 class Evidence(NamedTuple):
     """With a column for each of some skills: the `signals`, which `seed` sums up, and with a row for each
-    piece of the task, its cosine and how well the skill suits the piece read alone.
+    piece of the task, how well the skill suits the piece read alone, and its cosine. If the pieces were not
+    embedded, the whole task's cosine is the one row for all.
     """
 
     seed: Floats
@@ -33,10 +34,7 @@ class Seeds:
 
     def __init__(self, snapshot: Snapshot, query: Query) -> None:
         self._snapshot, self._vectors = snapshot, query.vectors
-        self._pieces, weights = query.piece_terms.shape[1], query.weights[:, None]
-        if self._pieces > 1:
-            weights = np.hstack([weights, query.piece_terms * query.idf[:, None]])
-        self._bm25 = snapshot.match(query.terms, weights)
+        self._pieces, self._bm25 = query.pieces, query.bm25
 
     def pool(self) -> Ints:
         """A few hundred selectable rows, among which the best are all but sure to be."""
@@ -60,7 +58,7 @@ class Seeds:
         seed = np.einsum("i,ij", _SHARES / np.maximum(signals.max(axis=1), 0.01), signals)
         dense, lexical = cosines[-self._pieces :], bm25[-self._pieces :]
         fit = dense + lexical * (0.5 / np.maximum(lexical.max(axis=1, keepdims=True), 3.0))
-        return Evidence(seed, signals, np.broadcast_to(dense, fit.shape), fit)
+        return Evidence(seed, signals, dense, fit)
 
 
 def _among_best(scores: Floats, count: int) -> NDArray[np.bool_]:

@@ -21,7 +21,8 @@ _LAYERS = tuple(Layer)
 
 
 class TreeFile:
-    """Compressed JSON, one tree after another, each with its needs. `offsets` are where it is cut.
+    """One compressed record after another, cut at `offsets`: a tree and its needs as JSON, and then its
+    units' texts, each after a NUL, which no text holds.
 
     With no `file`, it begins empty, in a temporary one.
     """
@@ -36,7 +37,9 @@ class TreeFile:
     def append(self, tree: Tree) -> int:
         """Returns the tree's number. The units go by column, which is the quickest to read."""
         own = {field.name: getattr(tree, field.name) for field in fields(tree) if field.name != "units"}
-        data = lz4.block.compress(to_json([own, list(zip(*tree.units, strict=True)), needs(tree)]))
+        columns = dict(zip(Unit._fields, zip(*tree.units, strict=True), strict=True))
+        texts = "\0".join(columns.pop("text")).encode()
+        data = lz4.block.compress(to_json([own, list(columns.values()), needs(tree)]) + b"\0" + texts)
         with self._lock, _temporary_space():
             self._file.seek(self.offsets[-1])
             self._file.write(data)
@@ -48,8 +51,10 @@ class TreeFile:
         with self._lock:
             self._file.seek(self.offsets[number])
             data = self._file.read(self.offsets[number + 1] - self.offsets[number])
-        own, (ids, layers, *rest), needed = from_json(lz4.block.decompress(data))
-        units = tuple(map(Unit._make, zip(ids, map(_LAYERS.__getitem__, layers), *rest, strict=True)))
+        head, *texts = lz4.block.decompress(data).split(b"\0")
+        own, (ids, layers, kinds, titles, *rest), needed = from_json(head)
+        columns = ids, map(_LAYERS.__getitem__, layers), kinds, titles, map(bytes.decode, texts), *rest
+        units = tuple(map(Unit._make, zip(*columns, strict=True)))
         own |= {name: tuple(own[name]) for name in ("requires", "files", "warnings")}
         return Tree(**own, units=units), Needs(*needed)
 

@@ -4,7 +4,6 @@ import copy
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from skillgraph.errors import ModelError, SkillGraphError, require_extra
 from skillgraph.graph.skill import digest
 from skillgraph.settings import DEFAULT_ENCODER, Settings
+from skillgraph.threads import share
 
 Vectors = NDArray[np.float32]
 
@@ -178,7 +178,6 @@ class OnnxEncoder(_LazyModel):
     def __init__(self, name: str, locate: Callable[[], Path]) -> None:
         super().__init__(name)
         self._locate = locate
-        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "encoder")
 
     def _load(self) -> Any:
         import onnxruntime
@@ -203,18 +202,12 @@ class OnnxEncoder(_LazyModel):
         if not texts:
             return np.empty((0, self.dimensions), np.float32)
         tokenizer, session, inputs = self._model
-
-        # A worker does nothing but run the model, so that it seldom waits for the interpreter's lock.
-        def run(feed: dict[str, Any]) -> Any:
-            return session.run(None, feed)[0][0]
-
-        feeds = []
-        for encoding in tokenizer.encode_batch_fast([text[:_MAX_CHARS] for text in texts]):
-            ids = np.array([encoding.ids], np.int64)
-            feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
-            feeds.append({name: feed[name] for name in inputs})
-        states = map(run, feeds) if len(feeds) == 1 else self._threads.map(run, feeds)
-        return normalise(np.array([np.einsum("ij->j", state) for state in states]))
+        runs = []  # each does nothing but run the model, so that it seldom waits for the interpreter's lock
+        for text in texts:
+            ids = np.array([tokenizer.encode(text[:_MAX_CHARS]).ids], np.int64)
+            feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+            runs.append(partial(session.run, None, {name: feed[name] for name in inputs}))
+        return normalise(np.array([np.einsum("ij->j", outputs[0][0]) for outputs in share(runs)]))
 
 
 class SentenceTransformerEncoder(_LazyModel):
