@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from skillgraph.engine.admission import admit
-from skillgraph.engine.candidates import Candidates, find_candidates
+from skillgraph.engine.candidates import Candidates, Finder
 from skillgraph.engine.compose import Composer
 from skillgraph.engine.general import general_planner, variant
-from skillgraph.engine.neighbourhood import SkillEdges
 from skillgraph.engine.options import Options
 from skillgraph.engine.planner import Planner, SeedPlanner
 from skillgraph.engine.query import Query, read_query
@@ -50,8 +49,8 @@ class Engine:
         self._trained: dict[str, Planner] = {}
 
     @cached_property
-    def _edges(self) -> SkillEdges:
-        return SkillEdges(self.snapshot)
+    def _finder(self) -> Finder:
+        return Finder(self.snapshot, self.encoder, self.options)
 
     @cached_property
     def _rules(self) -> list[tuple[frozenset[int], VerifierRule]]:
@@ -75,11 +74,12 @@ class Engine:
 
     def query(self, task: str) -> Query:
         check_task(task)
-        return read_query(task, self.snapshot, self.encoder)
+        return read_query(task, self.snapshot, self.encoder, lambda query: None)[0]
 
     def candidates(self, task: str, also: Sequence[str] = ()) -> Candidates:
         """The shortlist for a task, with its evidence. The snapshot must hold a selectable skill."""
-        return find_candidates(self.snapshot, self._edges, self.query(task), self.options, also)
+        check_task(task)
+        return self._finder.find(task, lambda query: also)
 
     def context(
         self,
@@ -117,9 +117,7 @@ class Engine:
         except SkillGraphError as error:
             request.fallbacks.append(f"planner: {error}")
             planner = general_planner(variant(self.options))
-        query = self.query(request.task)
-        also = planner.nominate(query, self.snapshot)
-        candidates = find_candidates(self.snapshot, self._edges, query, self.options, also)
+        candidates = self._finder.find(request.task, lambda query: planner.nominate(query, self.snapshot))
         plan = planner.plan(candidates)
         is_open = plan.chance >= plan.floor
         if self.roles.gate:

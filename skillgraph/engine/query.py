@@ -1,7 +1,9 @@
 """A task, read once into the forms that selection needs."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +14,13 @@ from skillgraph.index.terms import keys, keywords, terms
 from skillgraph.models.encoders import Encoder, Vectors, normalise
 from skillgraph.threads import begin
 
+T = TypeVar("T")
+
 _PIECE_CHARS = 600
 _LEAST_CHARS = 40
 _MAX_PIECES = 6
 _KEYWORDS = 48  # of a piece
-_EMBEDDED_FROM = 3  # pieces; of fewer, the whole task's vector says enough
+EMBEDDED_FROM = 3  # pieces; of fewer, the whole task's vector says enough
 _MAX_TERMS = 400
 _OPENING = 12  # terms into the task, at which a term's weight in `opening` has halved
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # in pasted terminal output, it would join the next word
@@ -48,21 +52,23 @@ class Query:
         return np.asarray(self.vectors[0])
 
 
-def read_query(text: str, snapshot: Snapshot, encoder: Encoder) -> Query:
+def read_query(
+    text: str, snapshot: Snapshot, encoder: Encoder, meanwhile: Callable[[Query], T]
+) -> tuple[Query, T]:
+    """`meanwhile` gets the query without its vectors, and runs beside the encoder if a core is spare."""
     text = text.encode(errors="replace").decode()  # a lone surrogate, from JSON or a terminal
     text = _COLOUR.sub("", text)
     pieces = _pieces(text)
     # Of a very long task, the opening, the end and an even sample between count as its pieces.
     chosen = sorted({round(i * (len(pieces) - 1) / (_MAX_PIECES - 1)) for i in range(_MAX_PIECES)})
-    reading = begin(lambda: _read_terms(text, pieces, chosen, snapshot))
+    reading = begin(lambda: (query := _read_terms(text, pieces, chosen, snapshot), meanwhile(query)))
     vectors = _embed(text, [pieces[i] for i in chosen], encoder)
-    query = reading()
+    query, result = reading()
     query.vectors = vectors
-    return query
+    return query, result
 
 
 def _read_terms(text: str, pieces: list[str], chosen: list[int], snapshot: Snapshot) -> Query:
-    """All that need not wait for the encoder."""
     by_piece = [terms(piece) for piece in pieces]
     stems = [stem for each in by_piece for stem in each]
     distinct, order, counts = np.unique(keys(stems), return_inverse=True, return_counts=True)
@@ -102,7 +108,7 @@ def _read_terms(text: str, pieces: list[str], chosen: list[int], snapshot: Snaps
 def _embed(text: str, pieces: list[str], encoder: Encoder) -> Vectors:
     """A piece is read as its keywords, which are under half its tokens and rank skills better."""
     is_short = len(text) <= _PIECE_CHARS
-    if is_short and len(pieces) < _EMBEDDED_FROM:
+    if is_short and len(pieces) < EMBEDDED_FROM:
         return encoder.encode([text])
     gists = [" ".join(keywords(piece)[:_KEYWORDS])[:_PIECE_CHARS] for piece in pieces]
     if is_short:

@@ -29,36 +29,37 @@ class Evidence(NamedTuple):
         return {"seed": self.seed, **dict(zip(_SIGNALS, self.signals, strict=True))}
 
 
-class Seeds:
-    """One task's evidence. Over the whole library it is rough and cheap; for given rows it is exact."""
+def lexical_evidence(snapshot: Snapshot, query: Query) -> Evidence:
+    """For every row, with no need of the task's vectors. A row that no term leads to has a seed of -inf."""
+    evidence = _evidence(query, query.bm25, np.zeros((1, len(snapshot.ids)), np.float32))
+    evidence.seed[(evidence.seed <= 0) | ~snapshot.selectable] = -np.inf
+    return evidence
 
-    def __init__(self, snapshot: Snapshot, query: Query) -> None:
-        self._snapshot, self._vectors = snapshot, query.vectors
-        self._pieces, self._bm25 = query.pieces, query.bm25
 
-    def pool(self) -> Ints:
-        """A few hundred selectable rows, among which the best are all but sure to be."""
-        selectable = self._snapshot.selectable
-        cosines = self._snapshot.rough_similarity(self._vectors)
-        if cosines is None:
-            return np.flatnonzero(selectable)
-        rough = self._evidence(self._bm25, cosines)
-        rough.seed[~selectable] = -1e9
-        pooled = _among_best(rough.seed, _POOL)
-        if self._pieces > 1:
-            pooled |= _among_best(rough.piece_fit + 0.1 * rough.seed, _POOL_FOR_EACH_PIECE).any(axis=0)
-        return np.flatnonzero(pooled & selectable)
+def pool(snapshot: Snapshot, query: Query) -> Ints:
+    """A few hundred selectable rows, by rough evidence, among which the best are all but sure to be."""
+    if not snapshot.is_large:
+        return np.flatnonzero(snapshot.selectable)
+    rough = _evidence(query, query.bm25, snapshot.rough_similarity(query.vectors))
+    rough.seed[~snapshot.selectable] = -1e9
+    pooled = _among_best(rough.seed, _POOL)
+    if query.pieces > 1:
+        pooled |= _among_best(rough.piece_fit + 0.1 * rough.seed, _POOL_FOR_EACH_PIECE).any(axis=0)
+    return np.flatnonzero(pooled & snapshot.selectable)
 
-    def evidence(self, rows: Ints) -> Evidence:
-        cosines = np.vecdot(self._vectors[:, None], self._snapshot.vectors(rows))
-        return self._evidence(self._bm25.take(rows, axis=1), self._snapshot.calibrated(cosines))
 
-    def _evidence(self, bm25: Floats, cosines: Floats) -> Evidence:
-        signals = np.array([bm25[0], bm25[1], cosines[0], cosines.max(axis=0)])
-        seed = np.einsum("i,ij", _SHARES / np.maximum(signals.max(axis=1), 0.01), signals)
-        dense, lexical = cosines[-self._pieces :], bm25[-self._pieces :]
-        fit = dense + lexical * (0.5 / np.maximum(lexical.max(axis=1, keepdims=True), 3.0))
-        return Evidence(seed, signals, dense, fit)
+def exact_evidence(snapshot: Snapshot, query: Query, rows: Ints, vectors: Floats) -> Evidence:
+    """For these rows, whose `vectors` are given."""
+    cosines = snapshot.calibrated(np.vecdot(query.vectors[:, None], vectors))
+    return _evidence(query, query.bm25.take(rows, axis=1), cosines)
+
+
+def _evidence(query: Query, bm25: Floats, cosines: Floats) -> Evidence:
+    signals = np.array([bm25[0], bm25[1], cosines[0], cosines.max(axis=0)])
+    seed = np.einsum("i,ij", _SHARES / np.maximum(signals.max(axis=1), 0.01), signals)
+    dense, lexical = cosines[-query.pieces :], bm25[-query.pieces :]
+    fit = dense + lexical * (0.5 / np.maximum(lexical.max(axis=1, keepdims=True), 3.0))
+    return Evidence(seed, signals, dense, fit)
 
 
 def _among_best(scores: Floats, count: int) -> NDArray[np.bool_]:

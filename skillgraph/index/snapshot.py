@@ -209,11 +209,14 @@ class Snapshot:
         """(rows, queries) cosines."""
         return np.concatenate([segment.vectors @ queries.T for segment in self.segments if len(segment)])
 
-    def rough_similarity(self, queries: Vectors) -> Floats | None:
-        """(queries, rows) cosines from the sketches, calibrated. A small library has none."""
+    @property
+    def is_large(self) -> bool:
+        """Whether there are enough skills to have sketches."""
+        return bool(self.segments[0].basis.size)
+
+    def rough_similarity(self, queries: Vectors) -> Floats:
+        """(queries, rows) cosines from a large library's sketches, calibrated."""
         basis = self.segments[0].basis
-        if not basis.size:
-            return None
         # In blocks too small for BLAS to start its threads, which would spin on and slow the encoder's.
         sketched, step = queries @ basis, _ONE_THREAD // (len(queries) * basis.shape[1])
         blocks = (
