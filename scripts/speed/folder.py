@@ -10,7 +10,7 @@ from timing import report, seconds
 from skillgraph import SkillGraph
 from skillgraph.runs.flat import FlatBaselines
 
-WARM, COLD = 60, 7  # turns
+WARM, COLD = 140, 7  # turns
 EMBEDDED = 6_475  # descriptions, at most; the time for more is scaled from theirs
 
 _READ_ALL = "import pathlib, sys; [path.read_bytes() for path in pathlib.Path(sys.argv[1]).rglob('SKILL.md')]"
@@ -27,7 +27,7 @@ def time_folder(library, tasks):
     _time_warm(hybrid | {"Python": graph.context}, tasks)
     _time_follow_ups(graph, library, tasks["short"][: WARM + 1])
     _time_cold(library, tasks)
-    _time_commands(library, tasks["short"][:WARM])
+    _time_commands(library, tasks["short"][:60])
     _watch_a_server(library, tasks)
 
 

@@ -3,6 +3,9 @@
 import statistics
 import time
 
+TURN = 10  # tasks
+REST = 0.15  # seconds
+
 
 def seconds(function, *arguments):
     started = time.perf_counter()
@@ -11,10 +14,18 @@ def seconds(function, *arguments):
 
 
 def medians(asks, tasks):
+    """The first task only warms up. Many tasks are asked in turns, with a rest before each.
+
+    After a product of matrices, BLAS keeps a core spinning for a while, which would slow whoever is next.
+    """
     for ask in asks.values():
         ask(tasks[0])
-    times = [[seconds(ask, task) for ask in asks.values()] for task in tasks[1:]]
-    return dict(zip(asks, map(statistics.median, zip(*times, strict=True)), strict=True))
+    times, turn = {name: [] for name in asks}, TURN if len(tasks) > TURN else 1
+    for start in range(1, len(tasks), turn):
+        for name, ask in asks.items():
+            time.sleep(REST if turn > 1 else 0)
+            times[name] += [seconds(ask, task) for task in tasks[start : start + turn]]
+    return {name: statistics.median(each) for name, each in times.items()}
 
 
 def report(title, times):

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cached_property, lru_cache
@@ -19,7 +19,7 @@ from skillgraph.progress import track
 from skillgraph.settings import Settings
 
 _BATCH = 256  # texts between two writes to the cache
-_HANDED = 32  # texts that go to the other thread at once
+_HANDED = 64  # texts that go to the other thread at once
 _WORD = re.compile(r"[^\W_]+|\S")
 _UNIT_CHARS = 1_000  # of a unit's text, for its static vector
 
@@ -47,17 +47,25 @@ class CachedEncoder(EncoderWrapper):
         database.execute("CREATE TABLE IF NOT EXISTS vectors (digest TEXT PRIMARY KEY, vector BLOB)")
         keys = [digest(text) for text in texts]
         found: dict[str, bytes] = {}
-        for key in keys:
-            found.update(database.execute("SELECT digest, vector FROM vectors WHERE digest = ?", [key]))
-        found = {key: vector for key, vector in found.items() if _sound(vector)}
-        missing = list({key: text for key, text in zip(keys, texts, strict=True) if key not in found}.items())
-        for start in range(0, len(missing), _BATCH):
-            batch = dict(missing[start : start + _BATCH])
-            new = dict(zip(batch, map(bytes, self._encoder.encode(list(batch.values()))), strict=True))
-            with database:
-                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", new.items())
-            found |= new
+        # One statement for many rows, since each step waits for the interpreter's lock while skills are read.
+        for start in range(0, len(keys), _BATCH):
+            batch = dict(zip(keys[start : start + _BATCH], texts[start : start + _BATCH], strict=True))
+            held = database.execute(
+                f"SELECT digest, vector FROM vectors WHERE digest IN ({_marks('?', batch)})", list(batch)
+            )
+            found |= {key: vector for key, vector in held if _sound(vector)}
+            if missing := [key for key in batch if key not in found]:
+                vectors = self._encoder.encode([batch[key] for key in missing])
+                new = dict(zip(missing, map(bytes, vectors), strict=True))
+                with database:
+                    values = list(chain.from_iterable(new.items()))
+                    database.execute(f"INSERT OR REPLACE INTO vectors VALUES {_marks('(?, ?)', new)}", values)
+                found |= new
         return np.frombuffer(b"".join(found[key] for key in keys), np.float32).reshape(len(keys), -1)
+
+
+def _marks(mark: str, items: Sized) -> str:
+    return ", ".join([mark] * len(items))
 
 
 def _sound(stored: object) -> bool:
@@ -102,7 +110,7 @@ class Embedding:
         """One row for each text that was added, in order."""
         if self._waiting:
             self._submit()
-        batches = track(self._batches, f"Embedding, {_HANDED} at a time", len(self._batches), least=8)
+        batches = track(self._batches, f"Embedding, {_HANDED} at a time", len(self._batches), least=4)
         fresh = chain.from_iterable([batch.result() for batch in batches])
         rows = [next(fresh) if row is None else row for row in self._rows]
         return np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32)

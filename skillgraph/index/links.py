@@ -85,7 +85,7 @@ def _names(text: str, heading: str) -> Iterator[tuple[str, int]]:
     """
     says_skill = "skill" in text
     as_skill = {a or b for a, b in _AS_A_SKILL.findall(text)} if says_skill else set()
-    others = [word for chunk in text.split() if "-" in chunk for word in _HYPHENATED.findall(chunk)]
+    others = _HYPHENATED.findall(" ".join([chunk for chunk in text.split() if "-" in chunk]))
     is_cued = len(text) < 600 and any(cue in text for cue in ("prereq", "required", "depends", "first"))
     needed = "prerequisite" in heading or (is_cued and _PREREQUISITE.search(text))
     if needed or says_skill:

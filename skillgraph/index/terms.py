@@ -14,7 +14,7 @@ from Stemmer import Stemmer
 # Chinese and Japanese have no spaces, so each character is a word, and pairs of words do the rest.
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W_{_IDEOGRAPHS}]+|[{_IDEOGRAPHS}]")
-_ASCII_BREAKS = {code: " " for code in range(128) if not chr(code).isalnum()}
+_BREAKS = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
 _FUNCTION_WORDS = """
     a about after again all also am an and any are as at be because been before being both but by can could d
     did do does doing don each either else few for from had has have having he her here him his how i if in
@@ -27,15 +27,20 @@ _STOP = frozenset(_FUNCTION_WORDS.split())
 _LOCAL = threading.local()
 
 
+def _split(text: str) -> list[str]:
+    """In lower case, and at ASCII marks only, which leaves other scripts whole."""
+    return text.lower().encode().translate(_BREAKS).decode().split()
+
+
 def words(text: str) -> list[str]:
     if text.isascii():
-        return text.lower().translate(_ASCII_BREAKS).split()
+        return _split(text)
     return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
 
 
 def keywords(text: str) -> list[str]:
-    """The words that carry a topic, each once. Only ASCII marks part them, so other scripts stay whole."""
-    found = dict.fromkeys(text.lower().translate(_ASCII_BREAKS).split())
+    """The words that carry a topic, each once."""
+    found = dict.fromkeys(_split(text))
     return [word for word in found if word not in _STOP and not word.isdigit()]
 
 
