@@ -2,7 +2,7 @@
 
 import io
 import sys
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -39,6 +39,8 @@ def _app(name: str) -> typer.Typer:
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib import metadata
+
         print(metadata.version("skillgraph"))
         raise typer.Exit
 

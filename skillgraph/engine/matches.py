@@ -59,14 +59,15 @@ def match_units(snapshot: Snapshot, query: Query, rows: Ints) -> Matches:
 
     pair = term[:-1] * size + term[1:]
     (hit,) = ((at[1:] == at[:-1] + 1) & (span[:-1] == span[1:]) & query.pairs[pair]).nonzero()
-    described = firsts[:-1] + DESCRIPTION
     signals = {
         "opening": use @ query.opening,
         "unit": np.maximum.reduceat(unit, firsts[:-1]),
         "section": np.maximum.reduceat(section, firsts[:-1]),
         "phrase": _phrases(query, whose[hit], pair[hit], length),
-        "description_said": _said(snapshot.idf, tokens, found, tokens_at[described], lengths[described]),
     }
+    summaries = np.add.outer([NAME, DESCRIPTION], firsts[:-1]).ravel()
+    said = _said(snapshot.idf, tokens, found, tokens_at[summaries], lengths[summaries])
+    signals["name_said"], signals["description_said"] = said.reshape(2, skills)
     return Matches(firsts, tokens, tokens_at, owner, heading, unit, section, use, signals)
 
 

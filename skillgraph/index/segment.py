@@ -11,7 +11,6 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json
-from scipy.sparse import csr_array
 
 from skillgraph.index.trees import TreeFile
 
@@ -90,10 +89,17 @@ class Segment:
         """By skill id, in the order of the rows."""
         return dict(from_json(self.labels.tobytes()))
 
-    @cached_property
-    def postings(self) -> csr_array:
-        shape = len(self.postings_at) - 1, len(self)
-        return csr_array((self.postings_bm25, self.postings_rows, self.postings_at), shape)
+    def match(self, lists: Ints, weights: Floats) -> Floats:
+        """By row, the weighted sum of these lists of postings.
+
+        It is a sparse product, done without scipy, whose import would be a sixth of a cold command.
+        """
+        starts, stops = self.postings_at[lists], self.postings_at[lists + 1]
+        cuts = [slice(0), *map(slice, starts.tolist(), stops.tolist())]
+        rows = np.concatenate([self.postings_rows[cut] for cut in cuts], dtype=np.intp)
+        scores = np.concatenate([self.postings_bm25[cut] for cut in cuts], dtype=np.float64)
+        scores *= weights.repeat(stops - starts)
+        return np.bincount(rows, scores, len(self))
 
 
 @contextmanager

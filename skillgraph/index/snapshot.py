@@ -15,7 +15,6 @@ from skillgraph.errors import NotFoundError
 from skillgraph.graph.needs import Needs
 from skillgraph.graph.registry import Registry
 from skillgraph.graph.units import Link, Tree, owners
-from skillgraph.index.build import build_segment
 from skillgraph.index.links import RELATIONS
 from skillgraph.index.segment import Floats, Ints, Segment, find
 from skillgraph.index.trees import TreeFile
@@ -45,6 +44,8 @@ class Snapshot:
         cls, trees: Iterable[Tree], encoder: Encoder, known: Mapping[str, Vectors] | None = None
     ) -> "Snapshot":
         """`known` gives the vectors of skills that need not be embedded again."""
+        from skillgraph.index.build import build_segment  # which needs scipy, as reading does not
+
         return cls((build_segment(trees, encoder, known or {}),))
 
     def updated(
@@ -81,7 +82,9 @@ class Snapshot:
             for id in sorted([*kept, *changed])
         )
         if whole:
-            return replace(self, segments=(build_segment(members, encoder, vectors),), dead=frozenset())
+            return replace(self, segments=self.build(members, encoder, vectors).segments, dead=frozenset())
+        from skillgraph.index.build import build_segment
+
         overlay = build_segment(members, encoder, vectors, base, dead)
         return replace(self, segments=(base, overlay) if len(overlay) else (base,), dead=dead)
 
@@ -196,13 +199,12 @@ class Snapshot:
 
         The first row is for the first query on the summaries, and the others are on the whole skills.
         """
-        both = np.zeros((2, len(terms), 1 + weights.shape[1]), np.float32)
-        both[0, :, 1:], both[1, :, 0] = weights, weights[:, 0]
-        scores, at = np.empty((both.shape[2], len(self.ids)), np.float32), 0
+        scores, at = np.empty((1 + weights.shape[1], len(self.ids)), np.float32), 0
         for segment in self.segments:
-            held = terms < (size := segment.frequency.shape[1])
-            postings = segment.postings[np.concatenate([terms[held], terms[held] + size])]
-            scores[:, at : (at := at + len(segment))] = (postings.T @ np.concatenate(both[:, held])).T
+            rows, size = slice(at, at := at + len(segment)), segment.frequency.shape[1]
+            for i, asked in enumerate([weights[:, 0], *weights.T]):
+                (held,) = ((terms < size) & (asked > 0)).nonzero()
+                scores[i, rows] = segment.match(terms[held] + (size if i == 0 else 0), asked[held])
         return scores
 
     def similarity(self, queries: Vectors) -> Vectors:

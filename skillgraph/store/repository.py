@@ -14,8 +14,8 @@ from skillgraph.graph.locks import Lock
 from skillgraph.graph.parse import parse
 from skillgraph.graph.paths import nested
 from skillgraph.graph.skill import Skill
-from skillgraph.index.embeddings import UnitEmbedder
 from skillgraph.index.snapshot import Snapshot
+from skillgraph.index.unit_vectors import UnitEmbedder
 from skillgraph.models.encoders import Encoder
 from skillgraph.settings import Settings
 from skillgraph.store import revisions

@@ -7,7 +7,7 @@ from huggingface_hub import hf_hub_download
 from numpy.testing import assert_allclose
 
 from skillgraph import SkillGraph
-from skillgraph.index.embeddings import UnitEmbedder
+from skillgraph.index.unit_vectors import UnitEmbedder
 from skillgraph.models.encoders import load_encoder
 from skillgraph.settings import DEFAULT_ENCODER, Settings
 
