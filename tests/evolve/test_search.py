@@ -73,7 +73,8 @@ def test_a_writer_never_sees_a_confirming_task_and_quotes_nothing_private():
     seen = {episode.key for diagnosis in keeper.diagnoses for episode in diagnosis.episodes}
     assert seen == {seat.key for seat, side in keeper.seats.items() if side == "writing"}
     library = "".join(keeper.texts().values())
-    assert "when_to_use" in keeper.texts()["weather"]
+    assert "when_to_use" in library
+    assert "for ref" in keeper.texts()["weather"]
     assert "zeb" not in library.lower()
     assert not any(map(str.isdigit, library))
 

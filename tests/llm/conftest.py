@@ -5,7 +5,7 @@ import pytest
 
 from skillgraph.api.roles import load_roles
 from skillgraph.engine.engine import Engine
-from skillgraph.engine.planner import Plan
+from skillgraph.engine.planner import Plan, Planner
 from skillgraph.graph.parse import parse
 from skillgraph.graph.registry import Registry
 from skillgraph.graph.skill import Skill
@@ -14,7 +14,7 @@ from skillgraph.models.encoders import load_encoder
 from skillgraph.settings import Settings
 
 
-class AllPartial:
+class AllPartial(Planner):
     def plan(self, candidates):
         return Plan(np.full(len(candidates.ids), 0.5), chance=0.6, floor=0.5, threshold=0.1, compatible=0.9)
 
