@@ -31,6 +31,11 @@ def time_folder(library, tasks):
     _watch_a_server(library, tasks)
 
 
+def time_growth(tenth, library, tasks):
+    with doors.over_http(tenth) as small, doors.over_http(library) as large:
+        _time_warm({"HTTP on a tenth of the skills": small, "on all": large}, tasks)
+
+
 def _time_indexing(library, task):
     first = command("context", "--skills", library, "--", task)
     indexing = seconds(first)

@@ -12,7 +12,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from folder import time_folder
+from folder import time_folder, time_growth
 from graph import time_graph
 from libraries import make_library
 
@@ -40,6 +40,8 @@ def main():
             print(f"{size:,} skills", flush=True)
             if arguments.only != "graph":
                 time_folder(library, tasks)
+                tenth = make_library(arguments.library, size // 10, Path(scratch, "tenth"))
+                time_growth(tenth, library, tasks)
             if arguments.only != "folder":
                 SkillGraph.from_folder(library).status()  # which brings its index up to date
                 time_graph(library, tasks)

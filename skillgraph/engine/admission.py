@@ -47,10 +47,8 @@ class _Admission:
         if candidates.snapshot.calibrated(candidates.vectors[i] @ candidates.vectors[j]) < _COPY_COSINE:
             return False
         cuts = matches.tokens_at[matches.firsts]
-        a, b = held = np.zeros((2, len(candidates.snapshot.idf)), bool)
-        for terms, k in zip(held, (i, j), strict=True):
-            terms[matches.tokens[cuts[k] : cuts[k + 1]]] = True
-        return bool(np.count_nonzero(a & b) >= _COPY_TERMS * max(map(np.count_nonzero, held)))
+        a, b = (set(matches.tokens[cuts[k] : cuts[k + 1]].tolist()) for k in (i, j))
+        return len(a & b) >= _COPY_TERMS * max(len(a), len(b))
 
     def prerequisites(self) -> dict[int, int]:
         """For each candidate that an admitted skill needs and that is not in yet, that skill."""

@@ -11,7 +11,7 @@ from skillgraph.engine.matches import Matches, match_units
 from skillgraph.engine.neighbourhood import SkillEdges, spread
 from skillgraph.engine.options import Options
 from skillgraph.engine.query import EMBEDDED_FROM, Query, read_query
-from skillgraph.engine.seeds import Evidence, best, exact_evidence, lexical_evidence, pool
+from skillgraph.engine.seeds import Evidence, best, exact_evidence, lexical_evidence, pool, reached
 from skillgraph.index import links
 from skillgraph.index.segment import Floats, Ints
 from skillgraph.index.snapshot import Snapshot
@@ -97,9 +97,9 @@ class Finder:
         snapshot = self._snapshot
         if query.pieces >= EMBEDDED_FROM or not snapshot.is_large:
             return None
-        rows = self._shortlist(np.arange(len(snapshot.ids)), lexical_evidence(snapshot, query), self._full)
-        if len(rows) < self._full.best:
+        if len(matched := reached(snapshot, query)) < self._full.best:
             return None
+        rows = self._shortlist(matched, lexical_evidence(query, matched), self._full)
         for row in rows[:_READ_AHEAD]:
             snapshot.read(snapshot.ids[row])
         return self._open(query, rows)

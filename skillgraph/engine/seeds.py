@@ -29,11 +29,14 @@ class Evidence(NamedTuple):
         return {"seed": self.seed, **dict(zip(_SIGNALS, self.signals, strict=True))}
 
 
-def lexical_evidence(snapshot: Snapshot, query: Query) -> Evidence:
-    """For every row, with no need of the task's vectors. A row that no term leads to has a seed of -inf."""
-    evidence = _evidence(query, query.bm25, np.zeros((1, len(snapshot.ids)), np.float32))
-    evidence.seed[(evidence.seed <= 0) | ~snapshot.selectable] = -np.inf
-    return evidence
+def reached(snapshot: Snapshot, query: Query) -> Ints:
+    """The selectable rows that the task's terms lead to."""
+    return np.flatnonzero((query.bm25[0] + query.bm25[1] > 0) & snapshot.selectable)
+
+
+def lexical_evidence(query: Query, rows: Ints) -> Evidence:
+    """For these rows, with no need of the task's vectors."""
+    return _evidence(query, query.bm25.take(rows, axis=1), np.zeros((1, len(rows)), np.float32))
 
 
 def pool(snapshot: Snapshot, query: Query) -> Ints:
