@@ -1,9 +1,10 @@
 // harmful_units.cypher: the units with the lowest measured Δ below zero, worst first.
+// A `stray` one did harm only on tasks that selection does not give it, and comes last.
 // $min_runs = 1  leave out units with fewer paired rollouts than this
 // $limit = 20  the most rows
 MATCH (unit:Skillgraph:Unit)
 WHERE unit.delta < 0 AND unit.delta_n >= $min_runs
 RETURN unit.id AS id, unit.delta AS delta, unit.delta_se AS se, unit.delta_n AS runs,
-       unit.delta + 2 * unit.delta_se < 0 AS significant
-ORDER BY significant DESC, delta, id
+       unit.delta + 2 * unit.delta_se < 0 AS significant, coalesce(unit.delta_stray, false) AS stray
+ORDER BY stray, significant DESC, delta, id
 LIMIT $limit

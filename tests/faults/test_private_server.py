@@ -63,7 +63,7 @@ def test_a_commit_that_fills_the_disk_loses_nothing(server, tmp_path):
         assert graph.database.check().ok
 
 
-def test_stray_bytes_at_the_end_of_the_log_lose_nothing(server):
+def test_stray_bytes_at_the_end_of_the_log_lose_nothing_and_are_reported(server, caplog):
     """A halted server leaves them if the machine shuts it down."""
     with SkillGraph.connect() as graph:
         before = graph.history.log()
@@ -73,6 +73,8 @@ def test_stray_bytes_at_the_end_of_the_log_lose_nothing(server):
 
     with SkillGraph.connect() as graph:
         assert graph.history.log() == before
+    remains = max(server.home.path.rglob("corrupted-*.zip"), key=os.path.getmtime)
+    assert str(remains) in caplog.text
 
 
 def test_with_no_room_it_stops_and_says_why_it_cannot_start(server, monkeypatch):

@@ -80,6 +80,11 @@ def test_queries_on_changes_evidence_and_references(graph, library, neo4j_env):
     ]
     assert (ids(run("helpful_units")), ids(run("harmful_units"))) == (["pdf#setup"], ["pdf#usage"])
     assert run("harmful_units", min_runs=10) == []
+    neo4j_env.run("MATCH (u:Unit {id: 'pdf'}) SET u += {delta: -0.9, delta_n: 9, delta_stray: true}")
+    assert [(row["id"], row["stray"]) for row in run("harmful_units")] == [
+        ("pdf#usage", False),
+        ("pdf", True),
+    ]
 
 
 def test_cypher_cannot_write(graph, library, neo4j_env):

@@ -1,7 +1,7 @@
 """A real Neo4j for tests: in Docker where an engine answers, otherwise a private server.
 
 SKILLGRAPH_TEST_NEO4J=current   use the current release line in place of the LTS one
-SKILLGRAPH_TEST_SERVER=FOLDER   keep a private server running in FOLDER/lts (or /current) between runs
+SKILLGRAPH_TEST_SERVER=FOLDER   keep a private server running under FOLDER between runs
 """
 
 import os
@@ -120,7 +120,8 @@ def in_folder(home, release, keep):
 def neo4j_server(tmp_path_factory):
     release = LINES[line()]
     if kept := os.environ.get("SKILLGRAPH_TEST_SERVER"):
-        running = in_folder(Path(kept) / line(), release, keep=True)
+        folder = Path(kept, line(), os.environ.get("PYTEST_XDIST_WORKER", "alone"))
+        running = in_folder(folder, release, keep=True)
     elif docker_answers():
         running = in_docker(release)
     else:

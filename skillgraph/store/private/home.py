@@ -30,6 +30,10 @@ class Home:
     def has_data(self) -> bool:
         return (self.path / "data" / "databases" / "system").exists()
 
+    def log_remains(self) -> set[Path]:
+        """What Neo4j has set aside of its transaction log, because it could not be read."""
+        return set(self.path.glob("data/databases/neo4j/corrupted-*/*"))
+
     def password(self) -> str:
         try:
             return self.password_file.read_text("utf-8").strip()

@@ -1,6 +1,7 @@
 """Find, start and stop the private server."""
 
 import errno
+import logging
 import os
 import re
 import shutil
@@ -67,7 +68,15 @@ class PrivateServer:
         if address := self.status():
             return address
         with self._lock():
-            return self.status() or self._adopt() or self._start()
+            known = self.home.log_remains()
+            address = self.status() or self._adopt() or self._start()
+            for path in self.home.log_remains() - known:
+                logging.getLogger(__name__).warning(
+                    "The end of Neo4j's transaction log could not be read, and is kept in %s. "
+                    "Check with `skillgraph log` that your last changes are there.",
+                    path,
+                )
+            return address
 
     def stop(self) -> bool:
         """Stop the server and wait until it has gone. False if none was running."""
