@@ -8,6 +8,8 @@ WITH reduce(
 WHERE words <> ''
 CALL db.index.fulltext.queryNodes('skillgraph_text', words) YIELD node AS unit, score
 WHERE unit:Unit
+// The index gives the best first, so no other match need be read.
+WITH unit, score LIMIT $limit
 RETURN unit.id AS id, unit.title AS title, score
 ORDER BY score DESC, id
 LIMIT $limit
