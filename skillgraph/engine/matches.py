@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skillgraph.engine.query import Query
 from skillgraph.index.segment import Floats, Ints, runs
@@ -13,6 +14,7 @@ NAME, DESCRIPTION, POLICY = range(3)  # a skill's first spans; the unit at posit
 # The usual number of terms in a skill, a section and a unit.
 _SKILL, _SECTION, _UNIT = 900, 90, 25
 _RIVALS = 40  # a phrase is rare against about this many skills
+_QUOTED_PAIRS, _QUOTED_SHARE = 3, 0.6  # of a unit's pairs of neighbouring terms
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,8 @@ class Matches:
 
     `tokens` are their term ids, cut at `tokens_at`. By span: `owner` is its skill, `heading` the span of
     the heading that it stands under, `unit` its BM25 score, and `section`, on a heading, the score of all
-    that stands directly under it. `use` is (skills, query terms), in [0, 1): how much a skill uses a term.
+    that stands directly under it. A span is `quoted` if the task has most of its terms, in their order.
+    `use` is (skills, query terms), in [0, 1): how much a skill uses a term.
     """
 
     firsts: Ints
@@ -31,6 +34,7 @@ class Matches:
     heading: Ints
     unit: Floats
     section: Floats
+    quoted: NDArray[np.bool_]
     use: Floats
     signals: dict[str, Floats]  # by skill
 
@@ -59,6 +63,9 @@ def match_units(snapshot: Snapshot, query: Query, rows: Ints) -> Matches:
 
     pair = term[:-1] * size + term[1:]
     (hit,) = ((at[1:] == at[:-1] + 1) & (span[:-1] == span[1:]) & query.pairs[pair]).nonzero()
+    quoted = np.bincount(span[hit], minlength=len(lengths)) >= np.maximum(
+        _QUOTED_PAIRS, _QUOTED_SHARE * (lengths - 1)
+    )
     signals = {
         "opening": use @ query.opening,
         "unit": np.maximum.reduceat(unit, firsts[:-1]),
@@ -68,7 +75,7 @@ def match_units(snapshot: Snapshot, query: Query, rows: Ints) -> Matches:
     summaries = np.add.outer([NAME, DESCRIPTION], firsts[:-1]).ravel()
     said = _said(snapshot.idf, tokens, found, tokens_at[summaries], lengths[summaries])
     signals["name_said"], signals["description_said"] = said.reshape(2, skills)
-    return Matches(firsts, tokens, tokens_at, owner, heading, unit, section, use, signals)
+    return Matches(firsts, tokens, tokens_at, owner, heading, unit, section, quoted, use, signals)
 
 
 def _gather(snapshot: Snapshot, rows: Ints) -> tuple[Ints, Ints, list[int]]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from skillgraph.engine.candidates import Candidates
 from skillgraph.engine.matches import POLICY
 from skillgraph.engine.result import SkillChoice
@@ -40,12 +42,17 @@ class Admitted:
 
 
 def weigh(candidates: Candidates, index: int, choice: SkillChoice, share: float) -> Admitted:
-    """A unit is relevant by its own words and its section's, since code rarely repeats the task's."""
+    """A unit is relevant by its own words and its section's, since code rarely repeats the task's.
+
+    One that the task quotes comes before all others.
+    """
     matches = candidates.matches
     first, stop = matches.firsts[index : index + 2].tolist()
     spans = slice(first + POLICY, stop)
     unit, section = matches.unit[spans], matches.section[matches.heading[spans]]
-    relevance = (0.3 * unit / max(unit.max(), 1e-9) + 0.7 * section / max(section.max(), 1e-9)).tolist()
+    own, quoted = unit / max(unit.max(), 1e-9), matches.quoted[spans]
+    blend = 0.3 * own + 0.7 * section / max(section.max(), 1e-9)
+    relevance = (np.where(quoted, 0.9 + 0.1 * own, 0.9 * blend) if quoted.any() else blend).tolist()
     peak, cuts = max(relevance[1:], default=0), matches.tokens_at[spans.start : stop + 1].tolist()
     return Admitted(
         choice, share, *candidates.snapshot.read(choice.id), relevance, peak, matches.tokens, cuts

@@ -48,6 +48,23 @@ def engine_on(*trees, registry=None, roles=None, **options):
     )
 
 
+def test_a_step_that_the_task_quotes_beats_a_section_with_more_of_its_words():
+    step, command = (
+        "Tell the team when it is done and archive logs.",
+        "vault rotate signing key --quarterly\n",
+    )
+    topical = f"## Quarterly signing key rotation in the vault\n\n```sh\n{command * 9}```\n\n"
+    other = f"## Afterwards\n\n{'Notes on paperwork. ' * 70}\n\n1. File the form.\n2. {step}\n"
+    engine = engine_on(tree_of("keys", "Manage signing keys.", FILLER + topical + other))
+    task = "Quarterly signing key rotation: rotate the signing key in the vault. "
+
+    quoting = engine.context(task + step, 560).text
+    rewording = engine.context(task + "Logs are archived, and the team is told.", 560).text
+
+    assert step in quoting and command not in quoting
+    assert command in rewording and step not in rewording
+
+
 def test_a_kept_step_comes_with_its_list_warning_and_set_up():
     text = engine_on().context(TASK, 900).text
 
